@@ -81,6 +81,8 @@ class Rollouts(nn.Module):
         lanes = step.share(np.arange(self._lanes))
         windows = zip(*(self._window(int(lane), step.number) for lane in lanes), strict=True)
         frames, age, sensed = (torch.from_numpy(np.stack(arrays, 1)).to(step.device) for arrays in windows)
+        # Asked once, since each question to a GPU waits for all its work.
+        restarts = (age == 0).any(1).tolist()
         dtype, mine = compute_dtype(step.device), torch.from_numpy(lanes).to(step.device)
         guess, *parts = (part[mine].to(dtype) for part in self.carried)
         state: State = tuple(parts)
@@ -88,7 +90,7 @@ class Rollouts(nn.Module):
         weights = [weight.to(dtype) for weight in weights]
         logits, guesses, activity = [], [], frames.new_zeros(())
         for time in range(STEP_FRAMES):
-            if not age[time].all():
+            if restarts[time]:
                 state = tuple(part * (age[time] > 0).to(dtype).view(-1, 1, 1, 1) for part in state)
             given = guess.lerp(frames[time], sensed[time].to(dtype).view(-1, 1, 1))
             odds, state, layers = self.predictor(given, state, sensed[time], weights)
