@@ -19,9 +19,9 @@ def polarise(frames: np.ndarray, n: int = 4) -> np.ndarray:
     """
     if not 1 <= n <= MAX_WINDOW:
         raise InputError(f"Esim{n} has no such window; give n from 1 to {MAX_WINDOW}")
-    stack = np.ascontiguousarray(frames, np.int8).reshape(-1, *frames.shape[-2:])
-    out = np.zeros(stack.shape, np.int8)
-    _polarise(stack, n, math.floor(THRESHOLD * n * n), out)
+    stack = np.ascontiguousarray(frames, np.int8).reshape(-1, frames.shape[-2] * frames.shape[-1])
+    out = np.empty(stack.shape, np.int8)
+    _polarise(stack, frames.shape[-1], n, math.floor(THRESHOLD * n * n), out)
     return out.reshape(frames.shape)
 
 
@@ -46,33 +46,35 @@ def esim(first: np.ndarray, second: np.ndarray, n: int = 4) -> float | None:
 
 
 @kernel
-def _polarise(frames: np.ndarray, n: int, margin: int, out: np.ndarray) -> None:
-    count, height, width = frames.shape
-    before = n // 2
-    padded = np.zeros(width + n, np.int8)
-    columns = padded[before : before + width]
-    sums = np.empty(width, np.int8)
-    for number in range(count):
-        columns[:] = 0
-        for y in range(-n, height):
-            if 0 <= y - before + n - 1 < height:
-                entering = frames[number, y - before + n - 1]
-                for x in range(width):
-                    columns[x] += entering[x]
-            if y - before - 1 >= 0:
-                leaving = frames[number, y - before - 1]
-                for x in range(width):
-                    columns[x] -= leaving[x]
-            if y < 0:
-                continue
-            sums[:] = 0
-            for offset in range(n):
-                shifted = padded[offset : offset + width]
-                for x in range(width):
-                    sums[x] += shifted[x]
-            row = out[number, y]
-            for x in range(width):
-                row[x] = (sums[x] > margin) - (sums[x] < -margin)
+def _polarise(frames: np.ndarray, width: int, n: int, margin: int, out: np.ndarray) -> None:
+    high, low = np.int8(margin), np.int8(-margin)
+    for number in range(len(frames)):
+        sums, signs = window_sums(frames[number], width, n, n // 2), out[number]
+        for pixel in range(len(sums)):
+            signs[pixel] = (sums[pixel] > high) - (sums[pixel] < low)
+
+
+@kernel
+def window_sums(frame: np.ndarray, width: int, n: int, before: int) -> np.ndarray:
+    """The sum of each pixel's n x n window, which starts `before` it, in a flat int8 frame with zeros outside."""
+    columns, sums = np.zeros_like(frame), np.zeros_like(frame)
+    for offset in range(-before, n - before):
+        _add_shifted(columns, frame, offset * width)
+    for offset in range(-before, n - before):
+        _add_shifted(sums, columns, offset)
+        # Whole frames are far quicker to add than rows, so what crossed a row's end is taken out again.
+        for x in range(max(width - offset, 0), width) if offset > 0 else range(0, min(-offset, width)):
+            for pixel in range(x, len(frame), width):
+                if 0 <= pixel + offset < len(frame):
+                    sums[pixel] -= columns[pixel + offset]
+    return sums
+
+
+@kernel
+def _add_shifted(sums: np.ndarray, values: np.ndarray, offset: int) -> None:
+    sums, values = sums[max(-offset, 0) :], values[max(offset, 0) :]
+    for pixel in range(min(len(sums), len(values))):
+        sums[pixel] += values[pixel]
 
 
 @kernel
