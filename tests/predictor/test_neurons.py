@@ -56,4 +56,16 @@ def test_weights_land_on_the_chips_grid_and_keep_their_gradient():
 def test_muons_step_is_near_the_polar_factor(shape):
     matrix = torch.randn(shape, generator=torch.Generator().manual_seed(0))
     left, _, right = np.linalg.svd(matrix.numpy(), full_matrices=False)
-    np.testing.assert_allclose(left.T @ orthogonal(matrix).numpy() @ right.T, np.eye(8), atol=0.33)
+    np.testing.assert_allclose(left.T @ orthogonal([matrix])[0].numpy() @ right.T, np.eye(8), atol=0.33)
+
+
+def test_muons_steps_on_gram_matrices_are_newton_schulz_steps():
+    draw = torch.Generator().manual_seed(0)
+    full = [torch.randn(shape, generator=draw) for shape in [(64, 576), (64, 64), (8, 64), (50, 8)]]
+    # Gradients are often near to a low rank, which is the hard case for rounding.
+    matrices = [*full, torch.randn(64, 2, generator=draw) @ torch.randn(2, 100, generator=draw), torch.zeros(8, 9)]
+    for matrix, ours in zip(matrices, orthogonal(matrices), strict=True):
+        x = matrix.double() / (matrix.norm() + 1e-20)
+        for _ in range(5):
+            x = 3.4445 * x - 4.7750 * x @ x.T @ x + 2.0315 * x @ x.T @ x @ x.T @ x
+        torch.testing.assert_close(ours, x.float(), atol=2e-3, rtol=0)
