@@ -1,15 +1,13 @@
 import numpy as np
 import pytest
-import torch
 
 from spikeport import InputError, Recording
 from spikeport.core.units import Size
 from spikeport.events.dataset import Dataset
-from spikeport.events.esim import esim_each
 from spikeport.events.frames import ternary_stack
 from spikeport.events.recording import EVENT
-from spikeport.events.scenes import scene_frames, scene_recordings
-from spikeport.models.rollouts import WARM_UP, draw_clip, soft_esim4
+from spikeport.events.scenes import scene_recordings
+from spikeport.models.rollouts import WARM_UP, draw_clip
 from spikeport.models.sequences import SceneSequences, spooled
 
 
@@ -57,10 +55,3 @@ def test_too_little_data_is_refused(times):
 def test_windows_on_a_large_scene_find_its_events():
     sequences = SceneSequences("balls256", 0)
     assert all(sequences.draw(np.random.default_rng(seed), 9)[4].any() for seed in range(5))
-
-
-def test_the_soft_esim4_follows_the_true_one():
-    frames = scene_frames("balls64", 0)
-    guess = np.stack([np.roll(frame, number % 5, 1) for number, frame in enumerate(frames)])
-    soft = soft_esim4(torch.from_numpy(guess).float(), torch.from_numpy(frames).float())
-    assert np.corrcoef(soft, esim_each(guess, frames))[0, 1] > 0.97

@@ -4,6 +4,7 @@ Steps follow Norse's convention: input and state in, spikes and state out, and t
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -72,7 +73,28 @@ def lif_step(
         v = current + decay * state.v if isinstance(decay, Tensor) else current.add(state.v, alpha=decay)
     spikes = spike(v - threshold, inclusive=inclusive)
     fired = spikes.detach()
-    return spikes, LIFState(v - fired * threshold if subtract else v * (1 - fired))
+    return spikes, LIFState(v - fired * threshold if subtract else v.addcmul(v, fired, value=-1))
+
+
+def lif_gradients(
+    gradients: Sequence[Tensor],
+    given: Sequence[tuple[Tensor, ...]],
+    kept: Sequence[Tensor | None],
+    decay: float,
+    threshold: float,
+) -> None:
+    """Turn the gradients of successive `lif_step`s' spikes into those of their currents, in place.
+
+    `given` has each step's current, which is overwritten, and its membrane. `kept` has what, if anything, the membrane
+    was multiplied by before the step.
+    """
+    later = None
+    for gradient, (current, v), keep in reversed(list(zip(gradients, given, kept, strict=True))):
+        excess = current.add_(v, alpha=decay).sub_(threshold)
+        gradient *= arctan_slope(excess)
+        if later is not None:
+            gradient.addcmul_(later, torch.le(excess, 0, out=excess), value=decay)
+        later = gradient if keep is None else gradient * keep
 
 
 def chip_weights(weight: Tensor, scale: float | Tensor) -> Tensor:

@@ -64,6 +64,15 @@ def _conv(inputs: int, outputs: int, kernel: int, stride: int = 1, *, bias: bool
     return conv
 
 
+class _Neurons(nn.Module):
+    def __init__(self, decay: float, threshold: float) -> None:
+        super().__init__()
+        self.decay, self.threshold = decay, threshold
+
+    def forward(self, current: Tensor, v: Tensor) -> tuple[Tensor, LIFState]:
+        return lif_step(current, LIFState(v), self.decay, self.threshold)
+
+
 class LIFEncoder(nn.Module):
     """Strided conv layers of LIF neurons, with no bias and with weights on the chip's grid."""
 
@@ -71,8 +80,8 @@ class LIFEncoder(nn.Module):
         super().__init__()
         sizes = zip((2, *config.channels), config.channels, _KERNELS, strict=False)
         self.convs = nn.ModuleList(_conv(*size, stride=2, bias=False) for size in sizes)
-        self.decays, self.threshold = config.decays, config.vth / SCALE
-        self.state_channels = config.channels
+        self.neurons = nn.ModuleList(_Neurons(decay, config.vth / SCALE) for decay in config.decays)
+        self.decays, self.state_channels = config.decays, config.channels
 
     def weights(self) -> list[Tensor]:
         """Each layer's kernel, as the chip holds it."""
@@ -80,9 +89,8 @@ class LIFEncoder(nn.Module):
 
     def forward(self, x: Tensor, state: Sequence[Tensor], weights: Sequence[Tensor]) -> tuple[list[Tensor], State]:
         layers, membranes = [], []
-        for weight, decay, v in zip(weights, self.decays, state, strict=True):
-            current = functional.conv2d(x, weight, stride=2, padding=weight.shape[-1] // 2)
-            x, after = lif_step(current, LIFState(v), decay, self.threshold)
+        for weight, neurons, v in zip(weights, self.neurons, state, strict=True):
+            x, after = neurons(functional.conv2d(x, weight, stride=2, padding=weight.shape[-1] // 2), v)
             layers.append(x)
             membranes.append(after.v)
         return layers, tuple(membranes)

@@ -5,25 +5,24 @@ the predictor sees long histories, while gradients reach back only to the start 
 """
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
+from spikeport.models.backprop import Tape
 from spikeport.models.fit import Step
 from spikeport.models.predictor import Predictor, State, compute_dtype, likeliest
+from spikeport.models.predictor_loss import frames_loss
 
 STEP_FRAMES = 8
 CLIP_STEPS = 6
 WARM_UP = 2
 """The frames at a sequence's start that are always sensed, and never scored."""
 
-ENTROPY_WEIGHT = 10.0
 SPIKE_WEIGHT = 0.01
-_FEW = 30
-"""Pixels added to both sides of the soft Esim4, so that nearly empty frames do not rule its gradient."""
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]
 """Gives a random run of ternary frames, of one size, and of the given length or shorter."""
@@ -81,52 +80,29 @@ class Rollouts(nn.Module):
         lanes = step.share(np.arange(self._lanes))
         windows = zip(*(self._window(int(lane), step.number) for lane in lanes), strict=True)
         frames, age, sensed = (torch.from_numpy(np.stack(arrays, 1)).to(step.device) for arrays in windows)
-        # Asked once, since each question to a GPU waits for all its work.
-        restarts = (age == 0).any(1).tolist()
         dtype, mine = compute_dtype(step.device), torch.from_numpy(lanes).to(step.device)
         guess, *parts = (part[mine].to(dtype) for part in self.carried)
         state: State = tuple(parts)
         frames, weights, bias = frames.to(dtype), self.predictor.encoder.weights(), self.predictor.bias.item()
         weights = [weight.to(dtype) for weight in weights]
-        logits, guesses, activity = [], [], frames.new_zeros(())
-        for time in range(STEP_FRAMES):
-            if restarts[time]:
-                state = tuple(part * (age[time] > 0).to(dtype).view(-1, 1, 1, 1) for part in state)
-            given = guess.lerp(frames[time], sensed[time].to(dtype).view(-1, 1, 1))
-            odds, state, layers = self.predictor(given, state, sensed[time], weights)
-            guess = likeliest(odds, bias)
-            logits.append(odds)
-            guesses.append(guess)
-            if weights and time == STEP_FRAMES - 1:
-                activity = sum((layer.mean() for layer in layers), activity)
-        for kept, part in zip(self.carried, (guess, *state), strict=True):
-            kept[mine] = part.detach().float()
-        scored = (age[1:] >= WARM_UP).float()
-        losses = _frame_losses(torch.stack(logits), torch.stack(guesses), frames[1:], self.predictor.bias)
-        return (losses * scored).mean() + SPIKE_WEIGHT * activity
-
-
-def _frame_losses(logits: Tensor, guesses: Tensor, truth: Tensor, bias: Tensor) -> Tensor:
-    """Each frame's cross entropy, plus its shortfall in Esim4. Only the second moves the bias."""
-    logits = functional.hardtanh(logits, -60, 60)
-    wanted = torch.stack([truth, -truth], -3).relu_()
-    on, off = logits.exp().unbind(-3)
-    entropy = (on + off).log1p().sum((-2, -1)).float() - (logits * wanted).sum((-3, -2, -1))
-    # The score is that of the hard guess, and its gradient goes to the chances that the guess was cut from.
-    on, off = (logits - bias.expand(logits.shape[-1]).to(logits.dtype).contiguous()).sigmoid().unbind(-3)
-    soft = on - off
-    esim4 = soft_esim4(soft - soft.detach() + guesses, truth)
-    return ENTROPY_WEIGHT * entropy / truth[0, 0].numel() + 1 - esim4
-
-
-def soft_esim4(guess: Tensor, truth: Tensor) -> Tensor:
-    """Esim4 of frames (..., H, W), with a ramp in place of the guess's threshold. Two empty frames score 1."""
-    wanted = functional.softshrink(_window_sums(truth), 4).sign_()
-    ruling = functional.hardtanh(functional.softshrink(_window_sums(guess), 2.5), -4, 4)
-    both, guessed = ((ruling * wanted).relu_().sum((-2, -1)).float() / 4, ruling.abs().sum((-2, -1)).float() / 4)
-    return (both + _FEW) / (guessed + wanted.abs().sum((-2, -1)) - both + _FEW)
-
-
-def _window_sums(frames: Tensor) -> Tensor:
-    rows, columns = (frames.new_ones(n, n).tril_(1).triu_(-2) for n in frames.shape[-2:])
-    return rows.expand(*frames.shape[:-2], -1, -1) @ (frames @ columns.T)
+        # Asked once, since each question to a GPU waits for all its work.
+        going, restarts = (age > 0).to(dtype)[..., None, None, None], (age == 0).any(1).tolist()
+        kept = [going[time] if restarts[time] else None for time in range(STEP_FRAMES)]
+        # Only the spiking encoder has weights of this kind. The baseline is left to autograd.
+        tape = Tape(self.predictor, weights, kept) if weights else None
+        logits, guesses = [], []
+        with tape.recording() if tape else nullcontext():
+            for frame, looked, keep in zip(frames, sensed.to(dtype), kept, strict=False):
+                if keep is not None:
+                    state = tuple(part * keep for part in state)
+                odds, state, layers = self.predictor(guess.lerp(frame, looked.view(-1, 1, 1)), state, looked, weights)
+                logits.append(odds)
+                guesses.append(guess := likeliest(odds, bias))
+        for carried, part in zip(self.carried, (guess, *state), strict=True):
+            carried[mine] = part.detach().float()
+        odds, activity = torch.stack(logits), frames.new_zeros(())
+        if tape:
+            odds, activity = tape.attach(odds, sum((layer.mean() for layer in layers), activity))
+        shares = (age[1:] >= WARM_UP) / age[1:].numel()
+        loss = frames_loss(odds, torch.stack(guesses), frames[1:], self.predictor.bias, shares)
+        return loss + SPIKE_WEIGHT * activity
