@@ -117,6 +117,9 @@ def reading():
         },
         Contender("evio", "readers:evio", PEERS): {"N-MNIST": (formats / "ncaltech101_faces_easy.bin", "240x180")},
         Contender("h5py", "readers:h5py"): {"HDF5": (inputs.WORK / "long.h5", "640x480")},
+        Contender("h5py, into one array", "readers:h5py_to_events"): {
+            "HDF5, as events": (inputs.WORK / "long.h5", "640x480")
+        },
         Contender("`numpy.load`", "readers:numpy_load"): {"`.npy`": (inputs.WORK / "long.npy", "640x480")},
         Contender("`numpy.loadtxt`", "readers:numpy_loadtxt"): {"text": (formats / "rpg_slider_depth.txt", "240x180")},
     }

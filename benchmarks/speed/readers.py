@@ -35,6 +35,21 @@ def h5py(path, sensor):
     return job
 
 
+def h5py_to_events(path, sensor):
+    """The same columns, put into one array of events."""
+    library = importlib.import_module("h5py")
+
+    def job():
+        with library.File(path) as file:
+            columns = {name: file["events"][name] for name in "txyp"}
+            events = np.empty(len(columns["t"]), [(name, column.dtype) for name, column in columns.items()])
+            for name, column in columns.items():
+                events[name] = column[()]
+            return len(events)
+
+    return job
+
+
 def numpy_load(path, sensor):
     return lambda: len(np.load(path))
 
