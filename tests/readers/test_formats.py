@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from spikeport import InputError, LimitError, SpikeportWarning, info, open_recording
-from spikeport.events.readers import evt, evt_words
+from spikeport.events.readers import aedat4, evt, evt_words
 from spikeport.events.readers.prophesee import read_header
+from spikeport.events.readers.source import packed
 from spikeport.events.recording import join
 from tests.readers import writers
 from tests.readers.writers import FORMATS, events_of, random_events, save, write
@@ -104,6 +105,58 @@ def test_an_event_outside_the_headers_sensor_is_refused(tmp_path, writer, count)
         read(write(tmp_path / f"a.{ending}", writer(events)))
 
 
+@pytest.mark.parametrize("writer", [writers.evt2, writers.evt3])
+def test_an_event_outside_the_given_sensor_is_named_in_a_long_evt_file(tmp_path, writer):
+    events = random_events(40_000)
+    events[["x", "y"]][-2] = 70, 5
+    path = write(tmp_path / "a.raw", writer(events).replace(b";height=48;width=64", b""))
+    assert path.stat().st_size > evt.SMALL_BYTES and read(path, sensor="71x48") == events.tolist()
+    with pytest.raises(InputError, match=r"at \(70, 5\), outside the 64x48 sensor; give the right size"):
+        read(path, sensor="64x48")
+
+
+def test_any_byte_but_0_in_a_stored_boolean_is_on(tmp_path):
+    events = EVENTS.copy()
+    events["p"].view(np.uint8)[:] *= 7
+    np.save(tmp_path / "a.npy", events)
+    assert open_recording(tmp_path / "a.npy", sensor="64x48").events().tobytes() == EVENTS.tobytes()
+
+
+def one_large_packet(path, events, compression):
+    import faery
+
+    faery.file_encoder.events_to_file([events.view(faery.EVENTS_DTYPE)], path, (64, 48), compression=compression)
+    assert len(list(faery.events_stream_from_file(path))) == 1
+    return path
+
+
+@pytest.mark.parametrize("compression", [("lz4", 1), ("lz4", 9), ("zstd", 1), ("zstd", 19)])
+@pytest.mark.parametrize("events", [random_events(4000), events_of(np.zeros(4000, int))], ids=["random", "even"])
+def test_an_aedat4_packet_is_held_to_its_limit_before_it_is_unpacked(tmp_path, monkeypatch, compression, events):
+    path = one_large_packet(tmp_path / "a.aedat4", events, compression)
+    unpacked = 16 * len(events)
+    monkeypatch.setattr(aedat4, "MAX_PACKET_BYTES", 2**18)
+    assert len(open_recording(path).events()) == len(events)
+    monkeypatch.setattr(aedat4, "MAX_PACKET_BYTES", unpacked - 1)
+    with pytest.raises(LimitError, match="unpacks past the limit"):
+        read(path)
+
+
+@pytest.mark.parametrize("part", ["packet", "index"])
+def test_a_small_aedat4_file_cannot_ask_for_gigabytes(tmp_path, part):
+    path = one_large_packet(tmp_path / "a.aedat4", random_events(4000), ("zstd", 1))
+    whole = path.read_bytes()
+    magic, zeros = b"\x28\xb5\x2f\xfd", (2**17 << 3 | 2).to_bytes(3, "little") + b"\0"  # A block of 128 KiB.
+    frame, first, index = magic + b"\0\x58" + zeros * 2**14 + b"\1\0\0", whole.index(magic), whole.rindex(magic)
+    if part == "packet":
+        header = whole[: first - 4].replace(struct.pack("<q", index), struct.pack("<q", -1))
+        write(path, header + struct.pack("<I", len(frame)) + frame)
+    else:
+        write(path, whole[:index] + frame)
+    with pytest.raises(LimitError, match="limit of 256 MiB"):
+        read(path)
+
+
 def test_an_event_outside_an_aedat4_sensor_is_refused(tmp_path):
     path = writers.aedat4(tmp_path / "a.aedat4", EVENTS)
     whole = path.read_bytes()
@@ -123,7 +176,7 @@ def test_evt3_vectors(tmp_path):
 def test_the_two_evt_decoders_agree_on_a_real_recording(data, name, version):
     path = data / "formats" / name
     decode = {2: evt_words.decode_evt2, 3: evt_words.decode_evt3}[version]
-    ours, faerys = join(list(decode(path, read_header(path)))), open_recording(path).events()
+    ours, faerys = join(list(map(packed, decode(path, read_header(path))))), open_recording(path).events()
     assert np.array_equal(ours[["x", "y", "p"]], faerys[["x", "y", "p"]])
     assert ours["t"][-1] == json.loads((data / "expected.json").read_text())[f"formats/{name}"]["t_last"]
     assert np.abs(ours["t"] - faerys["t"]).max() <= 11

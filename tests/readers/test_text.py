@@ -102,3 +102,9 @@ def test_a_faulty_line_deep_in_a_file_has_its_true_number(tmp_path):
 def test_an_endless_line_is_refused(tmp_path):
     with pytest.raises(LimitError, match="line past the limit"):
         read(write(tmp_path / "a.csv", "1," * 10**6))
+
+
+@pytest.mark.parametrize("rows", ["1 0.1 3 1\n1.5 0.2 3 1\n", "1 0.1 3 1\n1.5 2 3 1\n", "1 0.1 3 1 \n 1.5 2 3 1\n"])
+def test_a_fraction_among_whole_pixels_is_never_cut(tmp_path, rows):
+    with pytest.raises(InputError, match=r"x = 1\.5, which is no pixel"):
+        read(write(tmp_path / "a.txt", rows), columns="x,t,y,p", sensor="64x48")

@@ -8,7 +8,7 @@ import numpy as np
 
 from spikeport.core.units import Size
 from spikeport.events.checks import grown
-from spikeport.events.readers.source import Source
+from spikeport.events.readers.source import Chunk, Source, times_of
 from spikeport.events.recording import Recording
 
 
@@ -42,13 +42,13 @@ class Watch:
         self.steps_back = 0
         self.extent = Size(0, 0)
 
-    def _chunks(self) -> Iterator[np.ndarray]:
+    def _chunks(self) -> Iterator[Chunk]:
         self.steps_back, last = 0, None
         for chunk in filter(len, self._raw.chunks()):
             if not self._raw.ordered:
-                t = chunk["t"].copy()
-                self.steps_back += int(np.count_nonzero(t[1:] < t[:-1])) + int(last is not None and t[0] < last)
-                last = t[-1]
+                t = times_of(chunk)
+                self.steps_back += int(np.count_nonzero(t[1:] < t[:-1])) + int(last is not None and int(t[0]) < last)
+                last = int(t[-1])
             if self._raw.size is None:
                 self.extent = grown(self.extent, chunk, self._raw.name)
             yield chunk

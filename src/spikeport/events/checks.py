@@ -7,7 +7,7 @@ import numpy as np
 
 from spikeport.core.errors import InputError, LimitError, warn
 from spikeport.core.units import MAX_SIDE, Size, format_duration
-from spikeport.events.readers.source import MAX_LATE_US, Source
+from spikeport.events.readers.source import MAX_LATE_US, Chunk, Columns, Source, packed, times_of
 from spikeport.events.recording import join
 
 SORTED_EVENTS = 2**18
@@ -31,7 +31,7 @@ def extent(source: Source) -> Size:
     return size
 
 
-def grown(size: Size, chunk: np.ndarray, name: str) -> Size:
+def grown(size: Size, chunk: Chunk, name: str) -> Size:
     """`size`, made large enough to hold the chunk's events."""
     width, height = _reach(chunk)
     if max(width, height) > MAX_SIDE:
@@ -42,12 +42,13 @@ def grown(size: Size, chunk: np.ndarray, name: str) -> Size:
     return Size(max(size.width, width), max(size.height, height))
 
 
-def inside(chunks: Iterable[np.ndarray], size: Size, name: str, stated: bool) -> Iterator[np.ndarray]:
+def inside(chunks: Iterable[Chunk], size: Size, name: str, stated: bool) -> Iterator[Chunk]:
     """Refuse an event outside the sensor. `stated` says whether the size is the header's."""
     for chunk in chunks:
         width, height = _reach(chunk)
         if width > size.width or height > size.height:
-            event = chunk[(chunk["x"] >= size.width) | (chunk["y"] >= size.height)][0]
+            events = packed(chunk)
+            event = events[(events["x"] >= size.width) | (events["y"] >= size.height)][0]
             cure = "its header is wrong or the file is damaged" if stated else "give the right size with --sensor"
             raise InputError(f"{name} has an event at ({event['x']}, {event['y']}), outside the {size} sensor; {cure}")
         yield chunk
@@ -62,13 +63,14 @@ class Sorter:
         self._seen = 0
         self._newest = newest
 
-    def sort(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    def sort(self, chunks: Iterable[Chunk]) -> Iterator[np.ndarray]:
         held: deque[np.ndarray] = deque()
         count = 0
         released = None
-        for chunk in filter(len, chunks):
+        for given in filter(len, chunks):
+            earliest, chunk = self._earliest_late(times_of(given)), packed(given)
             count += len(chunk)
-            if (earliest := self._earliest_late(chunk)) is not None:
+            if earliest is not None:
                 if released is not None and earliest < released:
                     raise InputError(
                         f"{self.name} is out of time order by more than {SORTED_EVENTS} events, "
@@ -82,23 +84,23 @@ class Sorter:
                 yield held.popleft()
         yield from held
 
-    def sort_live(self, chunks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    def sort_live(self, chunks: Iterable[Chunk]) -> Iterator[np.ndarray]:
         """Holds nothing back. An event older than a chunk that has gone on takes that chunk's last time."""
-        for chunk in filter(len, chunks):
-            released = self._newest
-            if self._earliest_late(chunk) is not None:
+        for given in filter(len, chunks):
+            released, chunk = self._newest, packed(given)
+            if self._earliest_late(times_of(given)) is not None:
                 chunk = _by_time(chunk)
                 if released is not None:
                     chunk["t"] = np.maximum(chunk["t"], released)
             yield chunk
 
-    def _earliest_late(self, chunk: np.ndarray) -> int | None:
-        t = chunk["t"].copy()
+    def _earliest_late(self, t: np.ndarray) -> int | None:
         before = int(t[0]) if self._newest is None else self._newest
         first, self._seen = self._seen, self._seen + len(t)
-        if t[0] >= before and not (t[1:] < t[:-1]).any():
+        if int(t[0]) >= before and not np.count_nonzero(t[1:] < t[:-1]):
             self._newest = int(t[-1])
             return None
+        t = t.astype(np.int64)
         newest = np.maximum(np.maximum.accumulate(t), before)
         lag = (newest - t).view(np.uint64)
         if lag.max() > MAX_LATE_US:
@@ -173,9 +175,11 @@ def _too_long(name: str) -> LimitError:
     )
 
 
-def _reach(chunk: np.ndarray) -> tuple[int, int]:
+def _reach(chunk: Chunk) -> tuple[int, int]:
     if not len(chunk):
         return 0, 0
+    if isinstance(chunk, Columns):
+        return int(chunk.x.max()) + 1, int(chunk.y.max()) + 1
     # A field's maximum is slow in place, since it is strided and unaligned. One copy takes both x and y.
     pixels: np.ndarray = np.ndarray(len(chunk), "<u4", chunk, _X_OFFSET, chunk.strides).copy()
     return int(pixels.astype(np.uint16).max()) + 1, (int(pixels.max()) >> 16) + 1

@@ -20,7 +20,7 @@ from spikeport.events.labels import clipped, is_label_file, label_file, read_lab
 from spikeport.events.readers.arrays import is_table, read_stream, read_table
 from spikeport.events.readers.columns import check_hints
 from spikeport.events.readers.registry import read_file
-from spikeport.events.readers.source import Hints, Source
+from spikeport.events.readers.source import Hints, Source, packed
 from spikeport.events.readers.text import holds_events
 from spikeport.events.recording import Recording, SizeSource, Span
 from spikeport.events.window import Window
@@ -177,10 +177,10 @@ def _recording(source: Source, size: Size, origin: SizeSource) -> Recording:
 
 def _ordered(source: Source, size: Size) -> Iterator[np.ndarray]:
     chunks = source.chunks()
-    if not (source.bounded and source.size):
+    if source.bounded != size:
         chunks = inside(chunks, size, source.name, source.size is not None)
     if source.ordered:
-        return chunks
+        return map(packed, chunks)
     sorter = Sorter(source.name)
     return sorter.sort_live(chunks) if source.live else sorter.sort(chunks)
 

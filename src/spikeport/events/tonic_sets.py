@@ -4,15 +4,13 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from spikeport.core.errors import InputError
 from spikeport.core.progress import track
 from spikeport.core.units import Size, parse_size
 from spikeport.events.folders import Entry, Listing
 from spikeport.events.published import PRESETS
 from spikeport.events.readers.arrays import is_table, read_table
-from spikeport.events.readers.source import Hints, Source
+from spikeport.events.readers.source import Chunk, Hints, Source
 
 _TITLES = {"DVSGesture": "DVS Gesture", "DVSLip": "DVS-Lip", "NCALTECH101": "N-Caltech101"}
 
@@ -59,7 +57,7 @@ def _sample(dataset: Any, index: int) -> tuple[Any, Any]:
     return events.get("events", events) if isinstance(events, Mapping) else events, target
 
 
-def _chunks(dataset: Any, index: int, hints: Hints) -> Iterator[np.ndarray]:
+def _chunks(dataset: Any, index: int, hints: Hints) -> Iterator[Chunk]:
     return read_table(_sample(dataset, index)[0], hints, f"{type(dataset).__name__}[{index}]").chunks()
 
 

@@ -11,8 +11,17 @@ import numpy as np
 from spikeport.core.errors import InputError, warn
 from spikeport.core.units import Size
 from spikeport.events.readers import aedat4
-from spikeport.events.readers.source import CHUNK_EVENTS, Clock, Hints, Source, header_lines, records, warn_if_cut
-from spikeport.events.recording import EVENT
+from spikeport.events.readers.source import (
+    CHUNK_EVENTS,
+    Clock,
+    Columns,
+    Hints,
+    Source,
+    header_lines,
+    later,
+    records,
+    warn_if_cut,
+)
 
 _DVS128 = Size(128, 128)
 _CHIPS = {
@@ -71,10 +80,10 @@ def _read_jaer(path: Path, version: int, hints: Hints) -> Source:
             raise InputError(f"{path} names no known chip, and its pixels count from the far corner; give --sensor")
         size = hints.sensor if is_davis and hints.sensor else _DVS128
     chunks = partial(_jaer_chunks, path, offset, record, is_davis, size)
-    return Source(str(path), f"AEDAT {version}.0", chunks, size if chip or not is_davis else None, bounded=True)
+    return Source(str(path), f"AEDAT {version}.0", chunks, size if chip or not is_davis else None, bounded=size)
 
 
-def _jaer_chunks(path: Path, offset: int, record: np.dtype, is_davis: bool, size: Size) -> Iterator[np.ndarray]:
+def _jaer_chunks(path: Path, offset: int, record: np.dtype, is_davis: bool, size: Size) -> Iterator[Columns]:
     clock = Clock(path, 32)
     # These bits mark frame samples, IMU samples and external inputs.
     other = np.uint32(1 << 31 | 1 << 10 if is_davis else 1 << 15)
@@ -93,10 +102,8 @@ def _jaer_chunks(path: Path, offset: int, record: np.dtype, is_davis: bool, size
                 f"{path} has an event at the address ({x[at]}, {y[at]}), outside the {size} sensor; "
                 "its chip or --sensor is wrong, or the file is damaged"
             )
-        events = np.empty(len(t), EVENT)
         # jAER counts pixels from the bottom right.
-        events["t"], events["x"], events["y"], events["p"] = clock.widen(t), size.width - 1 - x, size.height - 1 - y, on
-        yield events
+        yield Columns(clock.widen(t), size.width - 1 - x, size.height - 1 - y, on)
 
 
 def _read_packets(path: Path) -> Source:
@@ -110,7 +117,7 @@ def _read_packets(path: Path) -> Source:
     return Source(str(path), "AEDAT 3.1", partial(_packet_chunks, path, offset), _CHIPS[chip] if chip else None)
 
 
-def _packet_chunks(path: Path, offset: int) -> Iterator[np.ndarray]:
+def _packet_chunks(path: Path, offset: int) -> Iterator[Columns]:
     waiting, overflows = bytearray(), 0
     for data, packet_overflows in _polarity_data(path, offset):
         if packet_overflows != overflows or len(waiting) >= CHUNK_EVENTS * _POLARITY_RECORD.itemsize:
@@ -145,13 +152,10 @@ def _polarity_data(path: Path, offset: int) -> Iterator[tuple[bytes, int]]:
         warn(f"{path} is cut off: its last packet is not whole, and only its whole events are read")
 
 
-def _polarity_events(data: bytearray, overflows: int) -> np.ndarray:
+def _polarity_events(data: bytearray, overflows: int) -> Columns:
     block = np.frombuffer(data, _POLARITY_RECORD)
-    word, t = block["word"].copy(), block["t"]
+    word, t = block["word"].copy(), block["t"].copy()
     if not np.bitwise_and.reduce(word) & 1:
         valid = np.flatnonzero(word & 1)
         word, t = word[valid], t[valid]
-    events = np.empty(len(word), EVENT)
-    events["t"] = t.astype(np.int64) + (overflows << 31) if overflows else t
-    events["x"], events["y"], events["p"] = word >> 17, word >> 2 & 0x7FFF, word & 2 != 0
-    return events
+    return Columns(later(t, overflows << 31), word >> 17, word >> 2 & 0x7FFF, word & 2 != 0)

@@ -1,17 +1,19 @@
 """AEDAT 4, through faery.
 
-faery trusts the header's offsets and each packet's length, so both are checked here before it sees them.
+faery trusts the header's offsets and each packet's length, and unpacks to any size. So those are checked here
+before it sees them.
 """
 
 import struct
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
 from spikeport.core.errors import InputError, LimitError, warn
+from spikeport.events.readers.packing import LZ4_RATIO, ZSTD_RATIO, unpacks_within
 from spikeport.events.readers.source import CHUNK_EVENTS, MAX_HEADER_BYTES, Source, faery_errors, header_size
 from spikeport.events.recording import EVENT
 
@@ -19,12 +21,28 @@ MAX_PACKET_BYTES = 2**28
 
 _START = struct.Struct("<14sI")  # The version line, and the length of the header that follows.
 _PACKET = struct.Struct("<II")  # The stream, and the length of the packet that follows.
+_RATIOS = (1, LZ4_RATIO, LZ4_RATIO, ZSTD_RATIO, ZSTD_RATIO)
+"""By the header's code for the compression."""
+_BLOCK_BYTES = 2**16
+
+
+class _Packets(NamedTuple):
+    start: int
+    end: int
+    """Where they should end."""
+    ratio: int
+    """The most that one of their bytes can unpack to."""
 
 
 def read(path: Path) -> Source:
     from faery.extension import aedat
 
-    start, end = _packet_range(path)
+    packets = _read_header(path)
+    # faery starts by unpacking the index that follows the packets, which grows with their number.
+    with path.open("rb") as file:
+        index_bytes, limit = path.stat().st_size - packets.end, max(MAX_PACKET_BYTES, 4 * packets.end)
+        if index_bytes * packets.ratio > limit:
+            _check_unpacked(path, file, packets.end, index_bytes, limit)
     with faery_errors(path), aedat.Decoder(path) as decoder:
         tracks = sorted((track.id, track.dimensions) for track in decoder.tracks() if track.data_type == "events")
     if not tracks:
@@ -32,11 +50,11 @@ def read(path: Path) -> Source:
     if len(tracks) > 1:
         warn(f"{path} holds events of several cameras; only the first is read")
     stream, size = tracks[0][0], header_size(path, *tracks[0][1])
-    return Source(str(path), "AEDAT 4.0", partial(_chunks, path, stream, start, end), size, bounded=True)
+    return Source(str(path), "AEDAT 4.0", partial(_chunks, path, stream, packets), size, bounded=size)
 
 
-def _packet_range(path: Path) -> tuple[int, int]:
-    """Where the packets start, and where they should end. The header is a FlatBuffers table of three fields."""
+def _read_header(path: Path) -> _Packets:
+    """The header is a FlatBuffers table of three fields."""
     try:
         with path.open("rb") as file:
             _, length = _START.unpack(file.read(_START.size))
@@ -54,7 +72,8 @@ def _packet_range(path: Path) -> tuple[int, int]:
         table = number("I", 0)
         slots = table - number("i", table)
         compression, index, text = (number("H", slots + at) if at < number("H", slots) else 0 for at in (4, 6, 8))
-        if not text or (compression and not 0 <= number("i", table + compression) <= 4):
+        compression = compression and number("i", table + compression)
+        if not text or not 0 <= compression < len(_RATIOS):
             raise ValueError(text)
         string = table + text + number("I", table + text)
         struct.unpack_from(f"{number('I', string)}s", header, string + 4)[0].decode()
@@ -64,37 +83,56 @@ def _packet_range(path: Path) -> tuple[int, int]:
     except (struct.error, ValueError):
         raise InputError(f"{path} is cut off or damaged inside its header; get a fresh copy") from None
     # A recording that was never closed has no index after its packets.
-    return _START.size + length, end if end >= 0 else path.stat().st_size
+    end = end if end >= 0 else path.stat().st_size
+    return _Packets(_START.size + length, end, _RATIOS[compression])
 
 
-def _chunks(path: Path, stream: int, start: int, end: int) -> Iterator[np.ndarray]:
+def _chunks(path: Path, stream: int, packets: _Packets) -> Iterator[np.ndarray]:
     """Packets are joined, since they can be tiny and every later step has a cost for each chunk."""
-    waiting: list[Any] = []
-    count = 0
-    for packet in _packets(path, stream, start, end):
-        waiting.append(packet)
-        count += len(packet)
-        if count >= CHUNK_EVENTS // 2:
-            yield np.frombuffer(packet if len(waiting) == 1 else bytearray().join(waiting), EVENT)
-            waiting, count = [], 0
-    yield np.frombuffer(bytearray().join(waiting), EVENT)
-
-
-def _packets(path: Path, stream: int, at: int, end: int) -> Iterator[np.ndarray]:
     from faery.extension import aedat
 
-    length = path.stat().st_size
-    with faery_errors(path), aedat.Decoder(path) as decoder, path.open("rb") as file:
+    waiting, count = [], 0
+    with faery_errors(path), aedat.Decoder(path) as decoder:
+        for found, (_, events) in zip(_checked(path, packets), decoder, strict=False):
+            if found == stream:
+                waiting.append(events)
+                count += len(events)
+                if count >= CHUNK_EVENTS // 2:
+                    yield _joined(waiting)
+                    waiting, count = [], 0
+    yield _joined(waiting)
+
+
+def _joined(packets: list[Any]) -> np.ndarray:
+    return np.frombuffer(packets[0] if len(packets) == 1 else bytearray().join(packets), EVENT)
+
+
+def _checked(path: Path, packets: _Packets) -> Iterator[int]:
+    """The stream of each packet, once faery may read it."""
+    (at, end, ratio), length = packets, path.stat().st_size
+    block, block_start, last_head, unpack = b"", at, -1, _PACKET.unpack_from
+    with path.open("rb") as file:
         while at != end:
-            file.seek(at)
-            head = file.read(_PACKET.size)
-            packet_bytes = _PACKET.unpack(head)[1] if len(head) == _PACKET.size else 0
+            if at > last_head:
+                file.seek(at)
+                block, block_start = file.read(_BLOCK_BYTES).ljust(_PACKET.size, b"\0"), at
+                last_head = at + len(block) - _PACKET.size
+            stream, packet_bytes = unpack(block, at - block_start)
             after = at + _PACKET.size + packet_bytes
             if packet_bytes > MAX_PACKET_BYTES or (after > end and length > end):
                 raise InputError(f"{path} is damaged: no packet starts at byte {at}; get a fresh copy")
-            if after > length or (item := next(decoder, None)) is None:
+            if after > length:
                 warn(f"{path} is cut off after {length} bytes; only its whole packets are read")
                 return
-            if item[0].id == stream:
-                yield item[1]
+            if packet_bytes * ratio > MAX_PACKET_BYTES:
+                _check_unpacked(path, file, at + _PACKET.size, packet_bytes, MAX_PACKET_BYTES)
+            yield stream
             at = after
+
+
+def _check_unpacked(path: Path, file: BinaryIO, at: int, length: int, limit: int) -> None:
+    file.seek(at)
+    if length > limit or not unpacks_within(file.read(length), limit):
+        raise LimitError(
+            f"{path} is damaged at byte {at}, or unpacks past the limit of {limit >> 20} MiB there; get a fresh copy"
+        )

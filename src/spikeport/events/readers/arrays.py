@@ -9,7 +9,7 @@ import numpy as np
 
 from spikeport.core.errors import InputError
 from spikeport.events.readers.columns import SAMPLE_ROWS, Layout, find_layout, to_events
-from spikeport.events.readers.source import CHUNK_EVENTS, Hints, Source
+from spikeport.events.readers.source import CHUNK_EVENTS, Chunk, Hints, Source
 from spikeport.events.recording import EVENT
 
 _VIEW_EVENTS = 2**17
@@ -46,7 +46,7 @@ def split_columns(name: str, table: Any) -> tuple[list[str] | None, list[np.ndar
     return [str(key) for key in keys], columns
 
 
-def _chunks(name: str, tables: Iterable[Any], hints: Hints) -> Iterator[np.ndarray]:
+def _chunks(name: str, tables: Iterable[Any], hints: Hints) -> Iterator[Chunk]:
     as_they_are = hints.columns is None and hints.time_unit is None
     rest = iter(tables)
     for table in rest:

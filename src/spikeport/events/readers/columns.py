@@ -9,8 +9,7 @@ import numpy as np
 
 from spikeport.core.errors import InputError, LimitError
 from spikeport.core.units import MAX_SIDE
-from spikeport.events.readers.source import Clock, Hints
-from spikeport.events.recording import EVENT
+from spikeport.events.readers.source import Clock, Columns, Hints
 
 ROLES = "txyp"
 SAMPLE_ROWS = 2**14
@@ -113,18 +112,15 @@ def stated_size(values: Mapping[str, Any]) -> tuple[Any, Any] | None:
     return _plain(width[0]), _plain(height[0])
 
 
-def to_events(name: str, blocks: Iterable[Sequence[np.ndarray]], unit: str) -> Iterator[np.ndarray]:
-    """Blocks of the four columns t, x, y and p as `EVENT` arrays. A value that is not valid is refused."""
+def to_events(name: str, blocks: Iterable[Sequence[np.ndarray]], unit: str) -> Iterator[Columns]:
+    """Blocks of the four columns t, x, y and p as events. A value that is not valid is refused."""
     clock = Clock(name, 32)
     offs: set[int] = set()
     for t, x, y, p in blocks:
-        events = np.empty(len(t), EVENT)
         if len(t):
             wraps = t.dtype.kind in "iu" and t.dtype.itemsize == 4
-            events["t"] = _microseconds(name, clock.widen(t) if wraps else t, unit)
-            events["x"], events["y"] = _coordinate(name, "x", x), _coordinate(name, "y", y)
-            events["p"] = _polarity(name, p, offs)
-        yield events
+            times = _microseconds(name, clock.widen(t) if wraps else t, unit)
+            yield Columns(times, _coordinate(name, "x", x), _coordinate(name, "y", y), _polarity(name, p, offs))
 
 
 def _plain(value: Any) -> Any:
@@ -200,14 +196,13 @@ def _microseconds(name: str, t: np.ndarray, unit: str) -> np.ndarray:
             f"{name} has the time {largest:g} {unit}, which no clock gives; remove it, or give --time-unit"
         )
     if t.dtype.kind == "f":
-        return np.rint(t * (NANOSECONDS[unit] / 1000))
+        return np.rint(t * (NANOSECONDS[unit] / 1000)).astype(np.int64)
     if unit == "ns":
         return t // 1000 + (t % 1000 >= 500)
     return t if unit == "us" else t.astype(np.int64) * (NANOSECONDS[unit] // 1000)
 
 
 def _coordinate(name: str, axis: str, values: np.ndarray) -> np.ndarray:
-    # Two copies through a plain array are quicker than one from field to field.
     values = np.ascontiguousarray(values)
     if values.dtype.kind == "u" and values.dtype.itemsize <= 2:
         return values

@@ -8,10 +8,10 @@ import numpy as np
 
 from spikeport.core.errors import InputError
 from spikeport.events.readers.prophesee import Header, read_header
-from spikeport.events.readers.source import Clock, Hints, Source, records, warn_if_cut
-from spikeport.events.recording import EVENT
+from spikeport.events.readers.source import Clock, Columns, Hints, Source, later, records, warn_if_cut
 
-_RECORD = np.dtype([("t", "<u4"), ("word", "<u4")])
+_RECORD: np.dtype = np.dtype("<u8")
+"""The time in the lower half, and the pixel and polarity in the upper."""
 _PIXEL_EVENT_TYPES = (0, 12)
 # The bit where y starts, and the bit of polarity. x starts at bit 0.
 _BITS = {"1": (9, 17), "2": (14, 28)}
@@ -39,15 +39,9 @@ def read(path: Path, hints: Hints) -> Source:
     return Source(str(path), "Prophesee DAT", partial(_chunks, path, header, offset, *_BITS[version]), header.size)
 
 
-def _chunks(path: Path, header: Header, offset: int, y_bit: int, on_bit: int) -> Iterator[np.ndarray]:
+def _chunks(path: Path, header: Header, offset: int, y_bit: int, on_bit: int) -> Iterator[Columns]:
     clock = Clock(path, 32)
     for block in records(path, offset, _RECORD):
-        word = block["word"].copy()
-        events = np.empty(len(block), EVENT)
-        events["t"] = clock.widen(block["t"])
-        if header.t0:
-            events["t"] += header.t0
-        events["x"] = word & ((1 << y_bit) - 1)
-        events["y"] = (word & ((1 << on_bit) - 1)) >> y_bit
-        events["p"] = (word & (1 << on_bit)) != 0
-        yield events
+        t, word = clock.widen(block.astype(np.uint32)), (block >> 32).astype(np.uint32)
+        x, y = word.astype(np.uint16) & (1 << y_bit) - 1, (word >> y_bit).astype(np.uint16) & (1 << on_bit - y_bit) - 1
+        yield Columns(later(t, header.t0), x, y, word & 1 << on_bit != 0)

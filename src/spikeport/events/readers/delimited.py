@@ -29,12 +29,17 @@ def open_text(path: Path) -> Iterator[TextIO]:
 
 
 def read_lines(path: Path, file: TextIO, chars: int) -> list[str]:
-    """About `chars` characters of whole lines, if any are left. After a final line end comes an empty line."""
+    """The lines of `read_block`, if any are left. After a final line end comes an empty line."""
+    return text.split("\n") if (text := read_block(path, file, chars)) else []
+
+
+def read_block(path: Path, file: TextIO, chars: int) -> str:
+    """About `chars` characters of whole lines."""
     text = file.read(chars)
     rest = "" if text.endswith("\n") else file.readline(MAX_LINE_CHARS)
     if len(rest) == MAX_LINE_CHARS:
         raise LimitError(f"{path} has a line past the limit of {MAX_LINE_CHARS} characters; give one row a line")
-    return (text + rest).split("\n") if text else []
+    return text + rest
 
 
 def cells(line: str, delimiter: str | None) -> list[str]:

@@ -32,7 +32,7 @@ def read(path: Path, hints: Hints) -> Source:
             f"{path} is Event Stream version {major}, type {kind}; give version 2, of a DVS or ATIS camera"
         )
     size = header_size(path, width, height)
-    return Source(str(path), "Event Stream", partial(_chunks, path, kind, size), size, ordered=True, bounded=True)
+    return Source(str(path), "Event Stream", partial(_chunks, path, kind, size), size, ordered=True, bounded=size)
 
 
 def _chunks(path: Path, kind: int, size: Size) -> Iterator[np.ndarray]:

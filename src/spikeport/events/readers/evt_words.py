@@ -10,8 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from spikeport.events.readers.prophesee import Header
-from spikeport.events.readers.source import Clock, records
-from spikeport.events.recording import EVENT
+from spikeport.events.readers.source import Clock, Columns, records
 
 WORD: dict[int, np.dtype] = {2: np.dtype("<u4"), 3: np.dtype("<u2")}
 TIME_HIGH = 8
@@ -32,7 +31,7 @@ class _Register:
         return history[np.cumsum(is_set)[where]]
 
 
-def decode_evt2(path: Path, header: Header) -> Iterator[np.ndarray]:
+def decode_evt2(path: Path, header: Header) -> Iterator[Columns]:
     clock, high = Clock(path, 34), None
     for words in records(path, header.length, WORD[2]):
         kind = words >> 28
@@ -40,13 +39,11 @@ def decode_evt2(path: Path, header: Header) -> Iterator[np.ndarray]:
         highs = clock.widen((words[is_high] & 0xFFFFFFF).astype(np.int64) << 6)
         high = high or _first_high(highs, 1 << 6)
         word = words[where]
-        events = np.empty(len(word), EVENT)
-        events["t"] = high.at(where, is_high, highs) + (word >> 22 & 63) + header.t0
-        events["x"], events["y"], events["p"] = word >> 11 & 0x7FF, word & 0x7FF, kind[where]
-        yield events
+        t = high.at(where, is_high, highs) + (word >> 22 & 63) + header.t0
+        yield Columns(t, word >> 11 & 0x7FF, word & 0x7FF, kind[where] == 1)
 
 
-def decode_evt3(path: Path, header: Header) -> Iterator[np.ndarray]:
+def decode_evt3(path: Path, header: Header) -> Iterator[Columns]:
     clock, high = Clock(path, 24), None
     low, row, base, base_on = _Register(), _Register(), _Register(), _Register()
     for words in records(path, header.length, WORD[3]):
@@ -72,10 +69,8 @@ def decode_evt3(path: Path, header: Header) -> Iterator[np.ndarray]:
         masks = np.where(single, 1, value_here & ((1 << widths[where]) - 1)).astype("<u2")
         word, bit = np.divmod(np.flatnonzero(np.unpackbits(masks.view(np.uint8), bitorder="little")), 16)
 
-        events = np.empty(len(word), EVENT)
-        events["t"], events["x"], events["p"] = t[word] + header.t0, np.minimum(x[word] + bit, 0xFFFF), on[word]
-        events["y"] = row.at(where, is_row, value[is_row] & 0x7FF)[word]
-        yield events
+        y = row.at(where, is_row, value[is_row] & 0x7FF)
+        yield Columns(t[word] + header.t0, np.minimum(x[word] + bit, 0xFFFF), y[word], on[word] == 1)
 
 
 def _first_high(highs: np.ndarray, step: int) -> _Register:

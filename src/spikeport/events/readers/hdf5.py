@@ -4,6 +4,7 @@ import contextlib
 import importlib
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +25,7 @@ from spikeport.events.readers.columns import (
     to_events,
     unit_named,
 )
-from spikeport.events.readers.source import CHUNK_EVENTS, Hints, Source, header_size
+from spikeport.events.readers.source import CHUNK_EVENTS, Columns, Hints, Source, header_size, later
 
 _PROPHESEE_FILTER = 0x8ECF
 _MAX_ROW_BYTES = 256
@@ -132,11 +133,9 @@ def _rows(
     return split_columns(str(path), items[0][:, start:stop].T if table.across else items[0][start:stop])
 
 
-def _chunks(path: Path, table: _Table, layout: Layout, offset: int) -> Iterator[np.ndarray]:
+def _chunks(path: Path, table: _Table, layout: Layout, offset: int) -> Iterator[Columns]:
     for events in to_events(str(path), _blocks(path, table, layout), layout.unit):
-        if offset:
-            events["t"] += offset
-        yield events
+        yield replace(events, t=later(events.t, offset))
 
 
 def _blocks(path: Path, table: _Table, layout: Layout) -> Iterator[list[np.ndarray]]:

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from spikeport.events.readers.source import Clock, Hints, Source, records, warn_if_cut
-from spikeport.events.recording import EVENT
+from spikeport.events.readers.source import Clock, Columns, Hints, Source, records, warn_if_cut
 
 # x, y, then 24 big-endian bits: ON, and 23 of time. `word` overlaps y, so that one load takes all 24.
 _RECORD = np.dtype({"names": ["x", "y", "word"], "formats": ["u1", "u1", ">u4"], "offsets": [0, 1, 1], "itemsize": 5})
@@ -20,22 +19,18 @@ def read(path: Path, hints: Hints) -> Source:
     return Source(str(path), "N-MNIST", partial(_chunks, path))
 
 
-def _chunks(path: Path) -> Iterator[np.ndarray]:
+def _chunks(path: Path) -> Iterator[Columns]:
     clock = Clock(path, 23)
     # In a .bin, a record in this row is no event: it moves the later ones on in time. SLAYER has no such records.
     has_markers = path.suffix.lower() == ".bin"
     markers = 0
     for block in records(path, 0, _RECORD):
-        x, word = block["x"], block["word"].astype(np.uint32)
+        x, word = block["x"].copy(), block["word"].astype(np.uint32)
         delay = markers * _MARKER_US
         if has_markers and word.max() >> 24 >= _MARKER_ROW:
             is_marker = word >> 24 == _MARKER_ROW
             delay = (markers + np.cumsum(is_marker)[~is_marker]) * _MARKER_US
             markers += int(is_marker.sum())
             x, word = x[~is_marker], word[~is_marker]
-        events = np.empty(len(word), EVENT)
-        events["t"] = clock.widen(word & 0x7FFFFF)
-        if markers:
-            events["t"] += delay
-        events["x"], events["y"], events["p"] = x, word >> 24, (word & 0x800000) != 0
-        yield events
+        t = clock.widen(word & 0x7FFFFF)
+        yield Columns(t.astype(np.int64) + delay if markers else t, x, word >> 24, word & 0x800000 != 0)

@@ -16,7 +16,8 @@ from numpy.lib import format as npy
 from spikeport.core.errors import InputError, SpikeportError, warn
 from spikeport.events.readers.arrays import split_columns
 from spikeport.events.readers.columns import SAMPLE_ROWS, Layout, find_layout, named_positions, stated_size, to_events
-from spikeport.events.readers.source import CHUNK_EVENTS, Hints, Source, header_size
+from spikeport.events.readers.source import CHUNK_EVENTS, Chunk, Hints, Source, header_size
+from spikeport.events.recording import EVENT
 
 _MAX_ROW_BYTES = 1024
 _DAMAGE = (
@@ -165,8 +166,8 @@ def _whole(path: Path, array: _Array) -> _Table:
     return _Table([_Run(member, offset, row)], min(rows, stored // row.itemsize))
 
 
-def _read_rows(path: Path, table: _Table, step: int) -> Iterator[tuple[list[str] | None, list[np.ndarray]]]:
-    """Titles and columns, `step` rows at a time, and once even if there are no rows."""
+def _read_runs(path: Path, table: _Table, step: int) -> Iterator[list[np.ndarray]]:
+    """A piece of each run, `step` rows at a time, and once even if there are no rows."""
     with _numpy_errors(path), ExitStack() as stack:
         archive = stack.enter_context(zipfile.ZipFile(path)) if table.runs[0].member else None
         files = []
@@ -174,17 +175,31 @@ def _read_rows(path: Path, table: _Table, step: int) -> Iterator[tuple[list[str]
             files.append(stack.enter_context(archive.open(run.member) if archive and run.member else path.open("rb")))
             files[-1].seek(run.offset)
         for start in range(0, max(table.rows, 1), step):
-            count = min(step, table.rows - start)
-            parts = [
-                np.frombuffer(file.read(count * run.dtype.itemsize), run.dtype, count)
-                for file, run in zip(files, table.runs, strict=True)
-            ]
-            if parts[0].dtype.names and len(parts) == 1:
-                yield split_columns(str(path), parts[0])
-            else:
-                yield table.titles, list(parts[0].T) if parts[0].ndim == 2 else parts
+            parts = [np.empty(min(step, table.rows - start), run.dtype) for run in table.runs]
+            for file, part in zip(files, parts, strict=True):
+                if file.readinto(part.reshape(-1).view(np.uint8)) < part.nbytes:  # type: ignore[attr-defined]
+                    raise EOFError("it ends early")
+            yield parts
 
 
-def _chunks(path: Path, table: _Table, layout: Layout) -> Iterator[np.ndarray]:
+def _read_rows(path: Path, table: _Table, step: int) -> Iterator[tuple[list[str] | None, list[np.ndarray]]]:
+    """The same as titles and columns."""
+    for parts in _read_runs(path, table, step):
+        if parts[0].dtype.names and len(parts) == 1:
+            yield split_columns(str(path), parts[0])
+        else:
+            yield table.titles, list(parts[0].T) if parts[0].ndim == 2 else parts
+
+
+def _chunks(path: Path, table: _Table, layout: Layout) -> Iterator[Chunk]:
+    if [run.dtype for run in table.runs] == [EVENT] and layout == Layout((0, 1, 2, 3), "us"):
+        return (_as_stored(events) for (events,) in _read_runs(path, table, CHUNK_EVENTS))
     blocks = ([columns[i] for i in layout.positions] for _, columns in _read_rows(path, table, CHUNK_EVENTS))
     return to_events(str(path), blocks, layout.unit)
+
+
+def _as_stored(events: np.ndarray) -> np.ndarray:
+    """The kernels take a boolean for 0 or 1, and a file may hold any byte."""
+    if (on := events["p"].view(np.uint8)).max(initial=0) > 1:
+        np.minimum(on, 1, out=on)
+    return events

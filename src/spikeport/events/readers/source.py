@@ -11,6 +11,7 @@ import numpy as np
 
 from spikeport.core.errors import InputError, LimitError, SpikeportError, warn
 from spikeport.core.units import Size, format_duration, parse_size
+from spikeport.events.recording import EVENT
 
 CHUNK_EVENTS = 2**15
 """Events decoded at a time: few enough that a chunk and its temporaries stay in the processor's cache."""
@@ -32,17 +33,47 @@ class Hints(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Columns:
+    """Events that are not yet packed into an `EVENT` array, in which they would be slower to check."""
+
+    t: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    p: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.t)
+
+
+Chunk = np.ndarray | Columns
+
+
+def packed(chunk: Chunk) -> np.ndarray:
+    """The chunk as an `EVENT` array."""
+    if not isinstance(chunk, Columns):
+        return chunk
+    events = np.empty(len(chunk), EVENT)
+    events["t"], events["x"], events["y"], events["p"] = chunk.t, chunk.x, chunk.y, chunk.p
+    return events
+
+
+def times_of(chunk: Chunk) -> np.ndarray:
+    """The chunk's times, side by side in memory."""
+    return chunk.t if isinstance(chunk, Columns) else chunk["t"].copy()
+
+
+@dataclass(frozen=True)
 class Source:
-    """Events as stored. `chunks()` gives `EVENT` arrays in the file's order, with wraps of the clock undone."""
+    """Events as stored. `chunks()` gives them in the file's order, with wraps of the clock undone."""
 
     name: str
     format: str
-    chunks: Callable[[], Iterator[np.ndarray]]
+    chunks: Callable[[], Iterator[Chunk]]
     size: Size | None = None
     """The sensor's size, if the file states it."""
     ordered: bool = False
-    bounded: bool = False
-    """Whether the decoder already holds events to time order, and to `size`, so that they need no second look."""
+    bounded: Size | None = None
+    """Whether the decoder already holds events to time order, and to which size, so that they need no second look."""
     live: bool = False
     path: Path | None = None
 
@@ -115,6 +146,10 @@ def faery_errors(path: Path) -> Iterator[None]:
         raise InputError(f"{path} {fault} ({error}); get a fresh copy") from None
 
 
+def later(times: np.ndarray, by: int) -> np.ndarray:
+    return times.astype(np.int64) + by if by else times
+
+
 class Clock:
     """Widens the stamps of a counter that wraps. A fall of over half its range is a wrap."""
 
@@ -134,7 +169,7 @@ class Clock:
         self._last = int(stamps[-1])
         if max(before, int(stamps.max())) - min(before, int(stamps.min())) <= self._range // 2:
             self._last_step = 0
-            return stamps.astype(np.int64) + self._base if self._base else stamps
+            return later(stamps, self._base)
         times = stamps.astype(np.int64)
         steps = np.diff(times, prepend=before)
         wraps = (steps < -self._range // 2).astype(np.int64)

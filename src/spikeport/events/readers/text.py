@@ -1,7 +1,7 @@
 """Events as text: one a line, with or without a header, between commas, semicolons, tabs or spaces."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -25,9 +25,10 @@ from spikeport.events.readers.delimited import (
     is_comment,
     open_text,
     plain_number,
+    read_block,
     read_lines,
 )
-from spikeport.events.readers.source import Hints, Source, header_size
+from spikeport.events.readers.source import Columns, Hints, Source, header_size
 
 _SAMPLE_CHARS = 2**15
 _BLOCK_CHARS = 2**17
@@ -77,7 +78,7 @@ def read(path: Path, hints: Hints) -> Source:
             f"{path} has times that a spreadsheet rounded, as {rounded}; export them with all their digits"
         )
     shape = _Shape(head, decimal_mark(path, numbers, head.delimiter), used, positions[3:] if positions else used)
-    layout = find_layout(str(path), head.titles, _parse(path, rows, head.skip + 1, shape), hints)
+    layout = find_layout(str(path), head.titles, _parse(path, "\n".join(rows), rows, head.skip + 1, shape), hints)
     return Source(str(path), "text", partial(_chunks, path, shape, layout), _size(path, lines[: head.skip]))
 
 
@@ -136,7 +137,7 @@ def _size(path: Path, above: list[str]) -> Size | None:
     return header_size(path, match[1], match[2]) if match else None
 
 
-def _chunks(path: Path, shape: _Shape, layout: Layout) -> Iterator[np.ndarray]:
+def _chunks(path: Path, shape: _Shape, layout: Layout) -> Iterator[Columns]:
     return to_events(str(path), _blocks(path, shape, layout), layout.unit)
 
 
@@ -145,32 +146,44 @@ def _blocks(path: Path, shape: _Shape, layout: Layout) -> Iterator[list[np.ndarr
         for _ in range(shape.head.skip):
             file.readline()
         number = shape.head.skip + 1
-        while lines := read_lines(path, file, _BLOCK_CHARS):
-            columns = _parse(path, lines, number, shape)
+        while text := read_block(path, file, _BLOCK_CHARS):
+            columns = _parse(path, text, lines := text.split("\n"), number, shape)
             number += len(lines) - 1
             yield [columns[position] for position in layout.positions]
 
 
-def _parse(path: Path, lines: list[str], number: int, shape: _Shape) -> list[np.ndarray]:
-    """The columns of some lines, the first of which has this number. Whole numbers are kept exact."""
-    text, plain = "".join(lines), lines
+def _parse(path: Path, text: str, lines: list[str], number: int, shape: _Shape) -> list[np.ndarray]:
+    """The columns of a text and its lines, the first of which has this number. Whole numbers are kept exact."""
+    plain = lines
     if any(char in text for char in "rRlL"):  # As pandas and spreadsheets write booleans.
-        text = "\n".join(lines).lower().replace("true", "1").replace("false", "0")
+        text = text.lower().replace("true", "1").replace("false", "0")
         plain = text.split("\n")
-    if text.strip() and (shape.mark == "." or (shape.head.delimiter != "," and "." not in text)):
-        whole = not any(char in text for char in (shape.mark, *"eEnN"))
-        kinds = [("i8" if whole else "f8") if i in shape.used else "U1" for i in range(shape.head.width)]
+    if text and not text.isspace() and (shape.mark == "." or (shape.head.delimiter != "," and "." not in text)):
+        whole = _whole_columns(text, lines[0], shape)
+        kinds = [("i8" if i in whole else "f8") if i in shape.used else "U1" for i in range(shape.head.width)]
         plain = plain if shape.mark == "." else [line.replace(",", ".") for line in plain]
+        quote = '"' if '"' in text else None
         try:
-            table = np.loadtxt(
-                plain, ",".join(kinds), comments=None, delimiter=shape.head.delimiter, quotechar='"', ndmin=1
-            )
+            table = np.loadtxt(plain, ",".join(kinds), None, shape.head.delimiter, quotechar=quote, ndmin=1)
             # An unmatched quote would swallow the lines after it.
-            if '"' not in text or len(table) == len(lines) - lines.count(""):
+            if not quote or len(table) == len(lines) - lines.count(""):
                 return [table[name] for name in table.dtype.names or ()]
         except (ValueError, OverflowError):
             pass
     return _parse_slowly(path, lines, number, shape)
+
+
+def _whole_columns(text: str, first: str, shape: _Shape) -> Container[int]:
+    """Those that surely hold no fractions. Whole numbers are quicker to read, but numpy may cut a fraction to one."""
+    if any(char in text for char in "eEnN"):
+        return ()
+    if shape.mark not in text:
+        return shape.used
+    # Less its digits and signs, each line must be the same as the first, with no spare space for a cell to move to.
+    marks, line = (each.encode().translate(None, b"0123456789-") for each in (text, first + "\n"))
+    if marks != line * (len(marks) // len(line)) or "" in re.split(r"\s", first):
+        return ()
+    return [i for i, cell in enumerate(cells(first, shape.head.delimiter)) if shape.mark not in cell]
 
 
 def _parse_slowly(path: Path, lines: list[str], first: int, shape: _Shape) -> list[np.ndarray]:
