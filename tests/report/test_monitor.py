@@ -2,16 +2,15 @@ import numpy as np
 import pytest
 
 from spikeport import InputError
-from spikeport.sim.counters import ChipCounts, LayerCounts
 from spikeport.sim.monitor import MAX_SAMPLES, MAX_STRETCHES, Monitor, Picture
 
 
 class Chip:
     synops = reads = 0
 
-    def counts(self):
+    def operations(self):
         self.reads += 1
-        return ChipCounts(layers={"a": LayerCounts(synops=self.synops)})
+        return self.synops, 0
 
 
 @pytest.mark.parametrize("steps", [0, 1, MAX_STRETCHES, MAX_STRETCHES + 1, 5003])

@@ -82,9 +82,9 @@ def _overlap(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     scores = np.empty(len(first))
     for number in range(len(first)):
         a, b = first[number], second[number]
-        both = total = 0
+        both = total = np.int32(0)
         for pixel in range(len(a)):
-            both += (a[pixel] == b[pixel]) & (a[pixel] != 0)
-            total += (a[pixel] != 0) + (b[pixel] != 0)
+            both = np.int32(both + ((a[pixel] == b[pixel]) & (a[pixel] != 0)))
+            total = np.int32(total + (a[pixel] != 0) + (b[pixel] != 0))
         scores[number] = both / (total - both) if total else np.nan
     return scores

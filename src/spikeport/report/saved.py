@@ -3,9 +3,8 @@
 import json
 import platform
 from collections.abc import Iterable
-from functools import reduce
+from functools import cache
 from importlib import metadata
-from operator import add
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,13 +14,13 @@ from spikeport.core.record import Record
 from spikeport.events.geometry import Geometry
 from spikeport.hw.placement import Placement
 from spikeport.report.profile import Profile
+from spikeport.sim.monitor import PICTURED_RECORDINGS
 from spikeport.sim.result import Measurement, RecordingResult, Work
 
 FORMAT = 1
 MAX_RESULT_BYTES = 2**30
 TRACED_STRETCHES = 150
 """Recordings keep their traces until there are this many stretches."""
-PICTURED_RECORDINGS = 4
 
 Kind = Literal["recognition", "attention", "system", "network"]
 
@@ -46,13 +45,13 @@ class SavedRun(Record):
     recordings: tuple[RecordingResult, ...]
 
     def total_work(self) -> Work:
-        return reduce(add, (recording.work for recording in self.recordings), Work())
+        return Work.summed([recording.work for recording in self.recordings])
 
     def total_baselines(self) -> dict[str, Work]:
         """Those that every recording has."""
         names = [name for name in ("ungated", "timer") if all(name in item.baselines for item in self.recordings)]
         return {
-            name: reduce(add, (item.baselines[name] for item in self.recordings)) for name in names if self.recordings
+            name: Work.summed([item.baselines[name] for item in self.recordings]) for name in names if self.recordings
         }
 
 
@@ -87,6 +86,7 @@ def thinned(recordings: Iterable[RecordingResult]) -> tuple[RecordingResult, ...
     return tuple(kept)
 
 
+@cache
 def versions(backend: str) -> dict[str, str]:
     found = {"python": platform.python_version()}
     for package in ("spikeport", "numpy", "numba", "onnxruntime", *(() if backend == "fast" else ("lava-nc",))):

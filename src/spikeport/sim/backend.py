@@ -71,6 +71,10 @@ class Backend(ABC):
     def counts(self) -> ChipCounts:
         """What the chip did since it was loaded or reset."""
 
+    def operations(self) -> tuple[int, int]:
+        """The synaptic operations of `counts`, and its MACs, which are none. This is asked after every frame."""
+        return self.counts().synops, 0
+
     @abstractmethod
     def reset(self) -> None:
         """Be as when just loaded: at rest, on tick 0, with no spike under way and nothing counted."""

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextvars import copy_context
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from spikeport.core.progress import task
 from spikeport.core.threads import parallel_map
 from spikeport.events.recording import Recording
+from spikeport.sim.monitor import PICTURED_RECORDINGS, pictured
 from spikeport.sim.pipeline import Pipeline
 from spikeport.sim.result import RecordingResult
 
@@ -20,7 +22,9 @@ def run_each(
     """The results in order. In parallel, each thread has a pipeline; otherwise one pipeline has all the threads."""
     mine, abandoned = threading.local(), threading.Event()
 
-    def run_one(recording: Recording) -> RecordingResult:
+    def run_one(number: int) -> RecordingResult:
+        recording = recordings[number]
+
         def chunks() -> Iterator[np.ndarray]:
             for chunk in recording.chunks():
                 # Ctrl-C reaches only the main thread, and must not wait for another's hours of events.
@@ -30,12 +34,14 @@ def run_each(
 
         if not hasattr(mine, "pipeline"):
             mine.pipeline = make_pipeline()
-        return mine.pipeline(replace(recording, chunks=chunks))
+        context = copy_context()
+        context.run(pictured.set, number < PICTURED_RECORDINGS)
+        return context.run(mine.pipeline, replace(recording, chunks=chunks))
 
-    several = len(recordings) > 1
+    several, numbers = len(recordings) > 1, range(len(recordings))
     try:
         with task("Running", len(recordings) if several else None) as advance:
-            for result in parallel_map(run_one, recordings) if several and in_parallel else map(run_one, recordings):
+            for result in parallel_map(run_one, numbers) if several and in_parallel else map(run_one, numbers):
                 advance(1)
                 yield result
     finally:

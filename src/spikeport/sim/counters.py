@@ -1,5 +1,7 @@
 """What a run did, counted from the run itself. Energy is priced from these alone."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import TypeVar
 
 from pydantic import NonNegativeInt
@@ -13,16 +15,23 @@ class Counts(Record):
     """Counts add up field by field, and a mapping of them key by key."""
 
     def __add__(self: C, other: C) -> C:
-        mine, theirs = vars(self), vars(other)
-        sums = {
-            key: add_by_name(value, theirs[key]) if isinstance(value, dict) else value + theirs[key]
-            for key, value in mine.items()
-        }
-        return type(self)(**sums)
+        return self.summed([self, other])
+
+    @classmethod
+    def summed(cls: type[C], parts: Sequence[C]) -> C:
+        sums = {}
+        for key in vars(parts[0]) if parts else ():
+            values = [getattr(part, key) for part in parts]
+            sums[key] = add_by_name(*values) if isinstance(values[0], dict) else sum(values)
+        return cls(**sums)
 
 
-def add_by_name(first: dict[str, C], second: dict[str, C]) -> dict[str, C]:
-    return first | {name: first[name] + counts if name in first else counts for name, counts in second.items()}
+def add_by_name(*mappings: dict[str, C]) -> dict[str, C]:
+    named = defaultdict(list)
+    for mapping in mappings:
+        for name, counts in mapping.items():
+            named[name].append(counts)
+    return {name: parts[0].summed(parts) for name, parts in named.items()}
 
 
 class LayerCounts(Counts):
@@ -50,6 +59,10 @@ class ChipCounts(Counts):
     spikes_out: NonNegativeInt = 0
     """Spikes of the graph's outputs, which go to the host."""
     layers: dict[str, LayerCounts] = {}  # noqa: RUF012
+
+    @property
+    def synops(self) -> int:
+        return sum(layer.synops for layer in self.layers.values())
 
 
 class HostLayerCounts(Counts):

@@ -1,8 +1,7 @@
 """The host's networks, run by ONNX Runtime and counted from their graphs."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 import numpy as np
 import onnxruntime
@@ -12,6 +11,8 @@ from spikeport.core.spikes import Shape
 from spikeport.core.threads import thread_count
 from spikeport.sim.counters import HostCounts, HostLayerCounts
 from spikeport.sim.onnx_graph import OnnxGraph
+
+Shapes = tuple[tuple[str, Shape], ...]
 
 
 class HostNetwork:
@@ -27,9 +28,12 @@ class HostNetwork:
         options.add_session_config_entry("session.force_spinning_stop", "1")
         # Read the bytes as they were checked, and never as ONNX Runtime's own format.
         options.add_session_config_entry("session.load_model_format", "ONNX")
-        with self._naming_faults():
+        try:
             self._session = onnxruntime.InferenceSession(data, options, ["CPUExecutionProvider"], enable_fallback=0)
-        self._macs_a_call: dict[tuple[tuple[str, Shape], ...], dict[str, int]] = {}
+        except Exception as error:
+            raise self._fault(error) from None
+        self._macs_a_call: dict[Shapes, dict[str, int]] = {}
+        self._counted: tuple[Counter[Shapes], HostCounts] = Counter(), HostCounts()
         self.reset()
 
     def __call__(self, feed: Mapping[str, np.ndarray]) -> list[np.ndarray]:
@@ -37,23 +41,32 @@ class HostNetwork:
         shapes = tuple((name, array.shape) for name, array in feed.items())
         if shapes not in self._macs_a_call:
             self._macs_a_call[shapes] = self._graph.macs(dict(shapes))
-        with self._naming_faults():
+        try:
             outputs = self._session.run(None, feed)
-        self._calls += 1
-        self._macs.update(self._macs_a_call[shapes])
+        except Exception as error:
+            raise self._fault(error) from None
+        self._calls[shapes] += 1
+        self._macs += sum(self._macs_a_call[shapes].values())
         return outputs
 
     def counts(self) -> HostCounts:
         """What the calls since the last reset cost."""
-        return HostCounts(calls=self._calls, layers={name: HostLayerCounts(macs=n) for name, n in self._macs.items()})
+        # A folder's recordings often make the same calls, and can then share the answer.
+        if self._calls.items() != self._counted[0].items():
+            macs: Counter[str] = Counter()
+            for shapes, calls in self._calls.items():
+                macs.update({name: calls * each for name, each in self._macs_a_call[shapes].items()})
+            layers = {name: HostLayerCounts(macs=total) for name, total in macs.items()}
+            self._counted = self._calls.copy(), HostCounts(calls=self._calls.total(), layers=layers)
+        return self._counted[1]
+
+    def operations(self) -> tuple[int, int]:
+        return 0, self._macs
 
     def reset(self) -> None:
-        self._calls = 0
-        self._macs: Counter[str] = Counter()
+        self._calls: Counter[Shapes] = Counter()
+        self._macs = 0
 
-    @contextmanager
-    def _naming_faults(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # ONNX Runtime's errors share no narrower base
-            raise InputError(f"{self._where} cannot be run: {' '.join(str(error).split())}") from None
+    def _fault(self, error: Exception) -> InputError:
+        """ONNX Runtime's errors share no narrower base."""
+        return InputError(f"{self._where} cannot be run: {' '.join(str(error).split())}")

@@ -3,6 +3,9 @@
 import base64
 import zlib
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import ContextVar
+from itertools import pairwise
+from operator import sub
 from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
@@ -10,11 +13,15 @@ from pydantic import Field
 
 from spikeport.core.errors import InputError
 from spikeport.core.record import Record
-from spikeport.sim.counters import ChipCounts, HostCounts
 
 MAX_STRETCHES = 256
 MAX_SAMPLES = 6
 MAX_PICTURE_SIDE = 160
+PICTURED_RECORDINGS = 4
+"""A page shows the frames of no more than these."""
+
+pictured: ContextVar[bool] = ContextVar("pictured", default=True)
+"""Whether the recording at hand is one of them."""
 
 Side = Annotated[int, Field(ge=1, le=MAX_PICTURE_SIDE)]
 
@@ -68,7 +75,8 @@ class Sample(Record):
 class Counter(Protocol):
     """A chip or a host network."""
 
-    def counts(self) -> ChipCounts | HostCounts: ...
+    def operations(self) -> tuple[int, int]:
+        """Its synaptic operations and MACs so far."""
 
 
 class Monitor:
@@ -84,7 +92,7 @@ class Monitor:
         self._totals = [Stretch()]
         self._stretch_steps = self._sample_steps = 1
         self._samples: list[tuple[int, bool, dict[str, np.ndarray]]] = []
-        self._offers = 0
+        self._offers, self._pictured = 0, pictured.get()
 
     def step(
         self,
@@ -95,7 +103,7 @@ class Monitor:
         pictures: Callable[[], Mapping[str, np.ndarray]] | None = None,
     ) -> None:
         """Note a frame, or a block of frames, once its work is done. `pictures` gives (H, W) frames by title."""
-        if pictures is not None:
+        if pictures is not None and self._pictured:
             self._offer(shut, pictures)
         self._steps += 1
         self._time_us += int(duration_us)
@@ -112,7 +120,7 @@ class Monitor:
         if not self._steps:
             return ()
         closed = self._totals if self._steps % self._stretch_steps else self._totals[:-1]
-        return tuple(Stretch(*row) for row in np.diff([*closed, self._total()], axis=0).tolist())
+        return tuple(Stretch(*map(sub, after, before)) for before, after in pairwise([*closed, self._total()]))
 
     def samples(self) -> tuple[Sample, ...]:
         """A few moments, evenly spread."""
@@ -133,9 +141,6 @@ class Monitor:
     def _total(self) -> Stretch:
         synops = macs = 0
         for counter in self._counters:
-            counts = counter.counts()
-            if isinstance(counts, ChipCounts):
-                synops += sum(layer.synops for layer in counts.layers.values())
-            else:
-                macs += sum(layer.macs for layer in counts.layers.values())
+            its_synops, its_macs = counter.operations()
+            synops, macs = synops + its_synops, macs + its_macs
         return Stretch(self._time_us, self._shut_us, self._link_bytes, synops, macs)

@@ -7,7 +7,7 @@ import numpy as np
 from spikeport.bundle.attention import DECODER, GRAPH, AttentionStage
 from spikeport.bundle.store import Bundle
 from spikeport.core.errors import InputError
-from spikeport.core.jit import kernel
+from spikeport.core.jit import divisor, kernel
 from spikeport.core.spikes import Spikes
 from spikeport.core.units import Size
 from spikeport.hw.placement import padded
@@ -19,6 +19,7 @@ MARGINS = (-3.0, -1.0, 0.0, 1.0, 3.0)
 """Steps of the log odds by which a pixel's likelier polarity beats no event."""
 NEAR_CELLS = 2
 """How far from a spike, in cells of the deepest layer, the decoder is asked for events."""
+_PIECE = 4096
 
 
 class Prediction(NamedTuple):
@@ -68,7 +69,7 @@ class Predictor:
         self.decoder.reset()
         self._grid = Box(0, self._padded.height // multiple, 0, self._padded.width // multiple)
         self._memory = np.zeros((1, self.stage.memory, self._grid.bottom, self._grid.right), np.float32)
-        shapes = self.chip.graph.shapes
+        self._input, shapes = np.zeros((2, *self._padded.shape), np.bool_), self.chip.graph.shapes
         self._layers = {name: np.zeros((1, *shapes[name]), np.float32) for name in self._graph.outputs}
         self._scales = {name: shapes[name][-1] // self._grid.right for name in self._layers}
         whole = all(
@@ -81,20 +82,23 @@ class Predictor:
     def __call__(self, frame: np.ndarray, sensed: bool) -> Prediction:
         """Predict the frame after `frame`, which came from the sensor or is the last prediction."""
         port = self.chip.graph.inputs[0]
-        index = _spike_index(frame, *self._padded.shape)
+        on, off = self._input[:, : frame.shape[0], : frame.shape[1]]
+        np.greater(frame, 0, out=on)
+        np.less(frame, 0, out=off)
+        index = np.flatnonzero(self._input).astype(np.int32)
         starts = np.full(self.stage.ticks + 1, len(index), np.int64)
         starts[0] = 0
         spikes = self.chip.run({port.name: Spikes(port.shape, starts, index)})
         busy = np.zeros(self._memory.shape[2:], np.bool_)
         for name, layer in self._layers.items():
-            _scatter(spikes[name].index, layer[0], busy)
+            _scatter(spikes[name].index, layer[0], busy, *divisor(layer.shape[3]))
         prediction = Prediction.blank(self._size.shape)
         boxes = busy_boxes(busy, NEAR_CELLS + self._halo)
         # Every box reads the old memory, so none is written until all have run.
         for box, memory in [self._decode(box, sensed, prediction) for box in boxes]:
             self._memory[box.window()] = memory
         for name, layer in self._layers.items():
-            layer.reshape(-1).put(spikes[name].index, 0)
+            _clear(spikes[name].index, layer.reshape(-1))
         return prediction
 
     def _decode(self, box: Box, sensed: bool, prediction: Prediction) -> tuple[Box, np.ndarray]:
@@ -132,37 +136,38 @@ def likeliest(logits: np.ndarray, bias: float) -> Prediction:
 
 @kernel
 def _read_logits(on: np.ndarray, off: np.ndarray, bias: np.float32, frame: np.ndarray, above: np.ndarray) -> None:
-    lowest = bias + np.float32(MARGINS[0])
-    for pixel in range(len(frame)):
-        best = max(on[pixel], off[pixel])
-        if best > lowest:
-            for step in range(len(MARGINS)):
-                above[step] += best > bias + np.float32(MARGINS[step])
-            if best > bias:
-                frame[pixel] = (on[pixel] > off[pixel]) - (on[pixel] < off[pixel])
+    # A piece stays in the cache, and each loop over it is plain enough for the CPU's vectors.
+    best = np.empty(min(len(frame), _PIECE), np.float32)
+    for first in range(0, len(frame), _PIECE):
+        ons, offs, signs = on[first:], off[first:], frame[first : first + _PIECE]
+        for pixel in range(len(signs)):
+            best[pixel] = max(ons[pixel], offs[pixel])
+            signs[pixel] = (best[pixel] > bias) * ((ons[pixel] > offs[pixel]) - (ons[pixel] < offs[pixel]))
+        for step in range(len(MARGINS)):
+            level, count = bias + np.float32(MARGINS[step]), np.int32(0)
+            for pixel in range(len(signs)):
+                count = np.int32(count + (best[pixel] > level))
+            above[step] += count
 
 
 @kernel
-def _spike_index(frame: np.ndarray, height: int, width: int) -> np.ndarray:
-    """The input neurons of a frame's events, in a layer of shape (2, height, width)."""
-    index = np.empty(np.count_nonzero(frame), np.int32)
-    found = 0
-    for y in range(frame.shape[0]):
-        for x in range(frame.shape[1]):
-            if frame[y, x]:
-                index[found] = ((frame[y, x] < 0) * height + y) * width + x
-                found += 1
-    return index
-
-
-@kernel
-def _scatter(index: np.ndarray, layer: np.ndarray, busy: np.ndarray) -> None:
-    """Set each spike in `layer`, and its cell in `busy`."""
-    flat, width, plane = layer.reshape(-1), np.uint32(layer.shape[2]), np.uint32(layer.shape[1] * layer.shape[2])
-    cell_of = np.arange(max(layer.shape[1], layer.shape[2])) // (layer.shape[2] // busy.shape[1])
+def _scatter(index: np.ndarray, layer: np.ndarray, busy: np.ndarray, factor: int, shift: int) -> None:
+    """Set each spike in `layer`, and its cell in `busy`. `factor` and `shift` divide by the layer's width."""
+    (channels, height, width), flat, cells = layer.shape, layer.reshape(-1), busy.reshape(-1)
+    scale = np.uint32(width // busy.shape[1])
+    cell_of = np.arange(max(height, width)).astype(np.uint32) // scale
+    line_starts = np.empty((channels, height), np.uint32)
+    line_starts[:] = cell_of[:height] * busy.shape[1]
+    starts = line_starts.reshape(-1)
     for neuron in index:
         if not 0 <= neuron < len(flat):
             raise IndexError("a spike lies outside its layer")
-        flat[neuron] = 1
-        y, x = divmod(np.uint32(np.uint32(neuron) % plane), width)
-        busy[cell_of[y], cell_of[x]] = True
+        flat[np.uint64(neuron)] = 1
+        line = neuron * factor >> shift
+        cells[starts[np.uint64(line)] + cell_of[np.uint64(neuron - line * width)]] = True
+
+
+@kernel
+def _clear(index: np.ndarray, flat: np.ndarray) -> None:
+    for neuron in index:
+        flat[np.uint64(neuron)] = 0

@@ -72,6 +72,9 @@ class GatedEncoder:
         """Spike-TBR's share of the chip's work."""
         return self._chip.other_counts() if isinstance(self._chip, Part) else self._chip.counts()
 
+    def operations(self) -> tuple[int, int]:
+        return self.counts().synops, 0
+
     def _load(self, size: Size) -> tuple[Loop, Backend]:
         graph = self._bundle.graph(GRAPH).resized(size)
 

@@ -4,8 +4,10 @@ To add a format, write a module here with `read(path, hints) -> Source`, and nam
 """
 
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 
 from spikeport.core.errors import InputError
 from spikeport.events.readers.source import Hints, Source
@@ -39,7 +41,11 @@ def read_file(path: Path, hints: Hints) -> Source:
         raise InputError(f"{path} {'is not a plain file' if path.exists() else 'does not exist'}; check the path")
     if path.stat().st_size == 0:
         raise InputError(f"{path} is empty (0 bytes); get a fresh copy")
-    if path.suffix.lower() not in READERS:
+    if (module := READERS.get(path.suffix.lower())) is None:
         raise InputError(f"{path} is of an unknown format; give a recording that ends in {', '.join(READERS)}")
-    reader = import_module(f"{__package__}.{READERS[path.suffix.lower()]}")
-    return replace(reader.read(path, hints), path=path)
+    return replace(_reader(module).read(path, hints), path=path)
+
+
+@cache
+def _reader(module: str) -> ModuleType:
+    return import_module(f"{__package__}.{module}")
