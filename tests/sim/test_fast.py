@@ -1,11 +1,13 @@
 import numpy as np
 import pytest
 
-from spikeport import InputError
+from spikeport import InputError, LimitError
 from spikeport.core.spikes import Spikes
 from spikeport.core.threads import using_threads
 from spikeport.hw.graph import Conv, Dense, Graph, Input, Population
+from spikeport.sim.fast import grid_layer, patches
 from spikeport.sim.fast.backend import FastBackend
+from spikeport.sim.tally import Tally
 from tests.graphs import random_feed, random_graph, reference
 
 
@@ -103,3 +105,75 @@ def test_a_layer_of_single_pixels_equals_a_brute_force_run(seed):
     chip.reset()
     spikes = Spikes.join([random_feed(graph, 200, seed, activity)["in"] for activity in (1, 0.01, 0.3, 1, 0.02)])
     assert_matches_reference(chip, chip.run({"in": spikes}), {"in": spikes})
+
+
+def wide_convs(seed):
+    """Two convs with channel counts on either side of a tile's, and any stride, padding, dilation and groups."""
+    rng = np.random.default_rng(seed)
+    shape, source = (int(rng.choice([1, 2, 3, 9])), *rng.integers(13, 45, 2).tolist()), "in"
+    port, populations, links = Input(source, shape), [], []
+    for name in ("first", "second"):
+        groups = shape[0] if rng.random() < 0.2 else 1
+        channels = groups * int(rng.choice([1, 2] if groups > 1 else [1, 3, 8, 24, 32, 37]))
+        weight = 2 * rng.integers(-100, 128, (channels, shape[0] // groups, *rng.integers(1, 4, 2)))
+        pairs = (rng.integers(1, 4, 2), rng.integers(0, 4, 2), rng.integers(1, 3, 2))
+        links.append(Conv(source, name, weight * (rng.random(weight.shape[2:]) < 0.8), *pairs, groups))
+        shape, source = links[-1].output_shape(shape), name
+        populations.append(Population(name, shape, int(rng.choice([4095, 1500])), int(rng.integers(4096)), 150))
+    return Graph([port], populations, links, [source])
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_size_of_groups_and_strips_changes_nothing(seed, monkeypatch):
+    monkeypatch.setattr(patches, "_TABLE_SIZE", 2 ** (5 + seed % 8 * 2))
+    monkeypatch.setattr(grid_layer, "_NEURONS_A_STRIP", (1, 700, 10**6)[seed % 3])
+    graph = wide_convs(seed)
+    feed = random_feed(graph, 6, seed, activity=(0.02, 0.9)[seed % 2])
+    chip = every_layer(graph)
+    assert_matches_reference(chip, chip.run(feed), feed)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_an_array_gives_the_spikes_and_counts_of_its_list(seed):
+    graph = wide_convs(seed)
+    feed = random_feed(graph, 6, seed)
+    chip = every_layer(graph)
+    spikes = chip.run_array(np.asfortranarray(feed["in"].to_dense()))
+    assert_matches_reference(chip, spikes, feed)
+    from_lists = Tally(graph)
+    from_lists.add(feed | spikes, 6)
+    assert from_lists.counts({name: layer.overflows for name, layer in chip.counts().layers.items()}) == chip.counts()
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize(("du", "dv"), [(4095, 4095), (4095, 2047), (2400, 2040), (4095, 1024), (510, 3), (4095, 0)])
+def test_states_at_the_bounds_that_allow_shorter_arithmetic_are_exact(sign, du, dv):
+    """Every input fires on every tick, so each layer reaches its bound. The sizes step over each limit on it."""
+    sizes = [1, 4, 16, 31, 32, 33, 64, 65, 100, 128, 129, 130, 258, 259, 516, 517, 700]
+    populations = [Population(f"n{size}", (1,), du, dv, 2**17 - 1, np.array(sign * 100), 3) for size in sizes]
+    links = [Dense("in", f"n{size}", sign * 254 * (np.arange(700) < size)[None]) for size in sizes]
+    graph = Graph([Input("in", (700,))], populations, links, ["n1"])
+    feed = random_feed(graph, 80, 0, activity=1)
+    chip = every_layer(graph)
+    assert_matches_reference(chip, chip.run(feed), feed)
+
+
+def test_single_pixels_and_convs_feed_each_other():
+    shape, one = (1, 9, 40), np.full((1, 1, 1, 1), 200)
+    links = [
+        *(Conv(source, target, one) for source, target in (("in", "pixels"), ("blur", "last"))),
+        *(Conv(source, "blur", np.full((1, 1, 3, 3), 40), padding=(1, 1)) for source in ("in", "pixels")),
+    ]
+    populations = [Population(name, shape, 4095, 1000, 220) for name in ("last", "blur", "pixels")]
+    graph = Graph([Input("in", shape)], populations, links, ["last"])
+    feed, chip = random_feed(graph, 40, 0), every_layer(graph)
+    pieces = [chip.run_array(part) for part in np.split(feed["in"].to_dense(), [1, 17])]
+    assert all(piece.count for piece in pieces[-1].values())
+    assert_matches_reference(chip, {name: Spikes.join([p[name] for p in pieces]) for name in chip.record}, feed)
+
+
+def test_a_layer_whose_padding_would_fill_the_memory_is_refused():
+    shape = (1, 2**25, 1)
+    link = Conv("in", "out", np.full((1, 1, 3, 1), 2), padding=(1, 0))
+    with pytest.raises(LimitError, match="too tall"):
+        FastBackend(Graph([Input("in", shape)], [Population("out", shape, 4095, 0, 9)], [link], ["out"]))

@@ -16,14 +16,15 @@ from spikeport.compile.network import is_network, lower_network
 from spikeport.compile.quantise import warn_if_coarse
 from spikeport.core.axes import Axes
 from spikeport.core.errors import InputError, warn
-from spikeport.core.spikes import Shape, Spikes
+from spikeport.core.spikes import Shape
 from spikeport.core.threads import parallel_map, thread_count, using_threads
 from spikeport.core.units import SizeLike, parse_size
 from spikeport.hw.graph import Graph
 from spikeport.hw.placement import Placement, place
 from spikeport.sim.counters import ChipCounts
 from spikeport.sim.fast.backend import FastBackend
-from spikeport.sim.network import single_ticks, to_bias
+from spikeport.sim.network import to_bias
+from spikeport.sim.raster import mark
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,9 +149,7 @@ class Network:
                 chip = FastBackend(self.graph, names)
             chip.reset()
             feed = self._feed(batch[sample])
-            if extra and isinstance(feed, Spikes):
-                feed = Spikes.join([feed, Spikes.silent(feed.shape, extra)])
-            elif extra:
+            if extra:
                 feed = np.concatenate([feed, np.zeros_like(feed, shape=(extra, *feed.shape[1:]))])
             result.fill(chip, feed, sample, shifts, ticks)
             counts = chip.counts()
@@ -200,7 +199,7 @@ class Network:
             raise InputError("this network takes the chip's integer bias values; convert the input with to_bias()")
         return batch
 
-    def _feed(self, sample: np.ndarray) -> Spikes | np.ndarray:
+    def _feed(self, sample: np.ndarray) -> np.ndarray:
         port = self.graph.inputs[0]
         sample = sample.reshape(len(sample), *port.shape)
         if port.drives is not None:
@@ -208,7 +207,7 @@ class Network:
         spikes = sample if sample.dtype == np.bool_ else sample == 1
         if spikes is not sample and np.count_nonzero(spikes) != np.count_nonzero(sample != 0):
             raise InputError("spikes on the chip are 0 or 1, but the input has other values; pass `inputs > 0`")
-        return Spikes.from_dense(spikes)
+        return spikes
 
 
 class _Buffers:
@@ -221,17 +220,11 @@ class _Buffers:
         self._currents = {name: np.zeros(shape, np.int32) for name, shape in shapes.items() if states}
         self._voltages = {name: np.zeros_like(array) for name, array in self._currents.items()}
 
-    def fill(
-        self, chip: FastBackend, feed: Spikes | np.ndarray, sample: int, shifts: dict[str, int], ticks: int
-    ) -> None:
-        port = self._graph.inputs[0].name
-        for first, block in enumerate(single_ticks(feed) if self._currents else [feed]):
-            fired = chip.run({port: block})
+    def fill(self, chip: FastBackend, feed: np.ndarray, sample: int, shifts: dict[str, int], ticks: int) -> None:
+        for first, block in enumerate(feed[:, None] if self._currents else [feed]):
+            fired = chip.run_array(block)
             for name, shift in shifts.items():
-                when = fired[name].tick_of_each() + (first - shift)
-                kept = (when >= 0) & (when < ticks)
-                array = self._spikes[name][sample]
-                array.reshape(ticks, math.prod(array.shape[1:]))[when[kept], fired[name].index[kept]] = True
+                mark(fired[name], self._spikes[name][sample], first - shift)
                 if self._currents and 0 <= first - shift < ticks:
                     state = chip.state(name)
                     self._currents[name][sample, first - shift] = state.u

@@ -2,22 +2,32 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 
 from spikeport.core.jit import divisor, lean_kernel
+from spikeport.core.lanes import LANES, at, bit_count, flagged, load, lowest_bit, set_items, spread, total, where
 from spikeport.core.spikes import Shape, Spikes
 from spikeport.hw.graph import Conv, Graph, Projection
 from spikeport.sim.counters import ChipCounts, LayerCounts
+from spikeport.sim.raster import Layout, blank_raster
+
+_NO_RASTER = blank_raster(0, 0)
+_WORDS_AT_ONCE = 2**20
 
 
 class Tally:
-    """Running counts for one graph."""
+    """Running counts for one graph. `layouts` has the layers whose spikes will come in a raster, not as lists."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
-        shapes = graph.shapes
-        self._fan_outs = [_FanOut(projection, shapes[projection.source]) for projection in graph.projections]
+    def __init__(self, graph: Graph, layouts: Mapping[str, Layout] = MappingProxyType({})) -> None:
+        self._graph, self._rastered = graph, layouts
+        self._layouts = {
+            name: layouts.get(name) or Layout.of(shape, planar=True) for name, shape in graph.shapes.items()
+        }
+        self._fan_outs = [_FanOut(projection, self._layouts[projection.source]) for projection in graph.projections]
         self.reset()
 
     def reset(self) -> None:
@@ -25,15 +35,20 @@ class Tally:
         self._spikes = dict.fromkeys(self._graph.shapes, 0)
         self._synops = {population.name: [0, 0] for population in self._graph.populations}
 
-    def add(self, spikes: Mapping[str, Spikes], ticks: int) -> None:
-        """Count `ticks` more, given the spikes of every spiking input and every population."""
+    def add(self, listed: Mapping[str, Spikes], ticks: int, raster: np.ndarray = _NO_RASTER) -> dict[str, int]:
+        """Count `ticks` more, given the spikes of every spiking input and population. Returns each one's count."""
         self._ticks += ticks
-        for name, sent in spikes.items():
-            self._spikes[name] += sent.count
+        counts = {name: spikes.count for name, spikes in listed.items()}
         for projection, fan_out in zip(self._graph.projections, self._fan_outs, strict=True):
-            synops, effective = fan_out.of(spikes[projection.source].index)
+            source = projection.source
+            counts[source], synops, effective = fan_out.of(listed.get(source, raster))
             self._synops[projection.target][0] += synops
             self._synops[projection.target][1] += effective
+        for name in self._rastered.keys() - counts.keys():
+            counts[name] = self._layouts[name].count(raster)
+        for name, count in counts.items():
+            self._spikes[name] += count
+        return counts
 
     def counts(self, overflows: Mapping[str, int] | None = None) -> ChipCounts:
         graph, ticks = self._graph, self._ticks
@@ -56,22 +71,15 @@ class Tally:
         return ChipCounts(ticks=ticks, spikes_in=sum(fed), spikes_out=spikes_out, layers=layers)
 
 
-def tally(graph: Graph, spikes: Mapping[str, Spikes], ticks: int) -> ChipCounts:
-    """The counts of one stretch of a run. For many stretches, keep a `Tally`."""
-    counter = Tally(graph)
-    counter.add(spikes, ticks)
-    return counter.counts()
-
-
 class _FanOut:
     """The synapses, and those with a weight, of each source neuron of a projection.
 
     Rows of a conv's source differ only in which taps of the kernel land inside the target, so they fall into a few
-    kinds, as do columns. The table has an entry for each channel, kind of row and kind of column.
+    kinds, as do columns. The table has the counts of a whole line of the source, for each kind of line.
     """
 
-    def __init__(self, projection: Projection, source: Shape) -> None:
-        weight = projection.weight
+    def __init__(self, projection: Projection, layout: Layout) -> None:
+        weight, source = projection.weight, layout.shape
         present = np.stack([np.ones(weight.shape, np.bool_), weight != 0], axis=-1)
         if isinstance(projection, Conv):
             taps = present.reshape(projection.groups, -1, *present.shape[1:]).sum(axis=1)
@@ -79,18 +87,35 @@ class _FanOut:
             by_row = np.einsum("ay,cyxk->caxk", y_taps, taps.reshape(source[0], *taps.shape[2:]))
             table = np.einsum("bx,caxk->cabk", x_taps, by_row)
         else:
-            rows = columns = np.zeros(1, np.int32)
-            table = present.sum(axis=0).reshape(-1, 1, 1, 2)
+            rows, columns = np.arange(layout.height), np.arange(layout.width)
+            table = present.sum(axis=0).reshape(-1, layout.height, layout.width, 2)
         self.synapses = int(np.bincount(rows) @ table[..., 0].sum(axis=0) @ np.bincount(columns))
+        self._layout = layout
         self._uniform = table[0, 0, 0].tolist() if (table == table[0, 0, 0]).all() else None
         if self._uniform is None:
-            kinds = (rows[:, None] * np.int32(table.shape[2]) + columns).ravel()
-            self._tables = (kinds, *divisor(len(kinds)), table.reshape(len(table), -1, 2).astype(np.int32, order="C"))
+            kinds = replace(layout, height=table.shape[1])
+            lines = kinds.arranged(table[:, :, columns].transpose(3, 0, 1, 2).astype(np.int32))
+            firsts = np.add.outer(np.arange(layout.planes) * kinds.height, rows).ravel() * layout.line_words
+            self._tables: tuple[Any, ...] = (
+                firsts - np.arange(len(firsts)) * layout.line_words,
+                *divisor(layout.line_words),
+                *lines,
+            )
 
-    def of(self, index: np.ndarray) -> tuple[int, int]:
+    def of(self, spikes: Spikes | np.ndarray) -> tuple[int, int, int]:
+        """The spikes, synapses and effective synapses of the source's list, or of its part of a raster."""
+        layout = self._layout
         if self._uniform is not None:
-            return self._uniform[0] * len(index), self._uniform[1] * len(index)
-        return _look_up(index, *self._tables)
+            count = spikes.count if isinstance(spikes, Spikes) else layout.count(spikes)
+            return count, self._uniform[0] * count, self._uniform[1] * count
+        if not isinstance(spikes, Spikes):
+            return _look_up(spikes, layout.first, layout.words, *self._tables)
+        totals, step = np.zeros(3, np.int64), max(1, _WORDS_AT_ONCE // layout.words)
+        for first in range(0, spikes.ticks, step):
+            part = spikes.window(first, first + step)
+            layout.write(part, raster := blank_raster(part.ticks, layout.words))
+            totals += self.of(raster)
+        return tuple(totals.tolist())
 
 
 def _kinds(conv: Conv, source: Shape, axis: int) -> tuple[np.ndarray, np.ndarray]:
@@ -103,11 +128,32 @@ def _kinds(conv: Conv, source: Shape, axis: int) -> tuple[np.ndarray, np.ndarray
 
 
 @lean_kernel
-def _look_up(index: np.ndarray, kinds: np.ndarray, factor: int, shift: int, table: np.ndarray) -> tuple[int, int]:
-    synops = effective = 0
-    for i in range(len(index)):
-        channel = index[i] * factor >> shift
-        entry = table[np.uint64(channel), np.uint64(kinds[np.uint64(index[i] - channel * len(kinds))])]
-        synops += entry[0]
-        effective += entry[1]
-    return synops, effective
+def _look_up(
+    raster: np.ndarray,
+    first: int,
+    size: int,
+    leads: np.ndarray,
+    factor: int,
+    shift: int,
+    all_synapses: np.ndarray,
+    with_weight: np.ndarray,
+) -> tuple[int, int, int]:
+    """`leads` has, for each line, what leads from one of its words to that word's tile in the tables."""
+    spikes = synops = effective = 0
+    for t in range(len(raster)):
+        words = raster[t, first:]
+        for chunk in range(0, size, LANES):
+            busy = set_items(words, chunk, size)
+            if not busy:
+                continue
+            some, weighted = spread(0), spread(0)
+            while busy:
+                word = chunk + lowest_bit(busy)
+                busy &= busy - 1
+                firing, place = words[at(word)], (word + leads[at(word * factor >> shift)]) * LANES
+                some = some + where(flagged(firing), load(all_synapses, place), 0)
+                weighted = weighted + where(flagged(firing), load(with_weight, place), 0)
+                spikes += bit_count(firing)
+            synops += total(some)
+            effective += total(weighted)
+    return spikes, synops, effective

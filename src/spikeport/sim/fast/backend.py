@@ -1,21 +1,29 @@
-"""The `fast` back end. Each layer runs a block of ticks before the next layer does, which keeps its state in cache."""
+"""The `fast` back end. Each layer runs a block of ticks before the next layer does, which keeps its state in cache.
 
-from collections.abc import Sequence
+Slot layers take and give lists of spikes. All others meet in one raster.
+"""
+
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from graphlib import CycleError, TopologicalSorter
+from typing import Any
 
 import numpy as np
 
+from spikeport.core.errors import LimitError
+from spikeport.core.lanes import LANES
 from spikeport.core.spikes import Spikes
 from spikeport.core.threads import thread_count
-from spikeport.hw.graph import Graph
+from spikeport.hw.graph import MAX_NEURONS, Graph
 from spikeport.sim.backend import Backend, Feed, State
 from spikeport.sim.counters import ChipCounts
-from spikeport.sim.fast.layer import Layer
+from spikeport.sim.fast.grid_layer import GridLayer
+from spikeport.sim.fast.slots import SlotLayer
 from spikeport.sim.feeds import feed_window
+from spikeport.sim.raster import Layout, blank_raster
 from spikeport.sim.tally import Tally
 
-_UPDATES_A_BLOCK = 2**26
+_WORDS_A_BLOCK = 2**21
 """Bounds the spikes that wait between layers."""
 _UPDATES_FOR_THREADS = 2**19
 """Below this, handing a layer's block to other threads takes longer than running it."""
@@ -26,23 +34,32 @@ class FastBackend(Backend):
         super().__init__(graph, record)
         self._threads = thread_count()
         self._pool: ThreadPoolExecutor | None = None
-        self._layers = {pop.name: Layer(graph, pop, self._threads) for pop in graph.populations}
-        self._tally = Tally(graph)
-        needs = {name: set(layer.sources) - {name} for name, layer in self._layers.items()}
+        self._slots = {pop.name: SlotLayer(graph, pop) for pop in graph.populations if SlotLayer.suits(graph, pop)}
+        needs = {
+            pop.name: {projection.source for projection in graph.into(pop.name)} - {pop.name}
+            for pop in graph.populations
+            if pop.name not in self._slots
+        }
+        self._layouts, self._words = _lay_out(graph, needs)
         try:
-            self._order = [name for name in TopologicalSorter(needs).static_order() if name in needs]
-            self._block = max(1, _UPDATES_A_BLOCK // max(population.neurons for population in graph.populations))
+            order = [name for name in TopologicalSorter(needs).static_order() if name in needs]
+            self._block = max(1, _WORDS_A_BLOCK // max(self._words, 1))
         except CycleError:
             # Within one tick, no layer depends on another.
-            self._order, self._block = list(needs), 1
-        self.reset()
+            order, self._block = list(needs), 1
+        self._grids = {name: GridLayer(graph, graph.population(name), self._layouts, self._threads) for name in order}
+        self._layers: dict[str, SlotLayer | GridLayer] = {**self._slots, **self._grids}
+        self._tally = Tally(graph, self._layouts)
+        spiking = {port.name for port in graph.inputs if port.drives is None}
+        self._listed = spiking - self._layouts.keys() | {slots.source for slots in self._slots.values()}
+        # Its first row is the last tick of the block before.
+        self._raster = blank_raster(1, self._words)
 
     def reset(self) -> None:
         for layer in self._layers.values():
             layer.reset()
         self._tally.reset()
-        shapes = self.graph.shapes
-        self._last = {item.source: Spikes.silent(shapes[item.source], 1) for item in self.graph.projections}
+        self._raster[0] = 0
 
     def state(self, name: str) -> State:
         return self._layers[self.graph.population(name).name].state()
@@ -54,6 +71,13 @@ class FastBackend(Backend):
         if self._pool is not None:
             self._pool.shutdown()
             self._pool = None
+
+    def run_array(self, array: np.ndarray) -> dict[str, Spikes]:
+        """As `run`, for the graph's one input. Spikes are booleans of shape (ticks, *shape), and are never listed."""
+        (port,) = self.graph.inputs
+        if port.drives is None and array.dtype == np.bool_ and array.shape[1:] == port.shape:
+            return self._advance({port.name: array}, len(array))
+        return self.run({port.name: array})
 
     def _advance(self, feed: Feed, ticks: int) -> dict[str, Spikes]:
         if ticks == 0:
@@ -67,29 +91,48 @@ class FastBackend(Backend):
         return {name: Spikes.join([block[name] for block in blocks]) for name in self.record}
 
     def _run_block(self, feed: Feed, ticks: int) -> dict[str, Spikes]:
-        sent = {name: data for name, data in feed.items() if isinstance(data, Spikes)}
-        for name in self._order:
-            layer = self._layers[name]
-            arriving = [_one_tick_late(self._last[source], sent.get(source), ticks) for source in layer.sources]
-            drive = None if layer.driver is None else np.asarray(feed[layer.driver])
+        listed = {name: _as_list(feed[name]) for name in self._listed}
+        listed |= {name: slots.advance(listed[slots.source]) for name, slots in self._slots.items()}
+        raster = self._run_grids({**listed, **feed}, ticks) if self._grids else self._raster[:0]
+        counts = self._tally.add({name: listed[name] for name in listed.keys() - self._layouts}, ticks, raster)
+        return {
+            name: listed[name] if name in listed else self._layouts[name].read(raster, counts[name])
+            for name in self.record
+        }
+
+    def _run_grids(self, sent: Feed, ticks: int) -> np.ndarray:
+        """Returns the raster of these ticks."""
+        if len(self._raster) <= ticks:
+            last, self._raster = self._raster[0], blank_raster(ticks + 1, self._words)
+            self._raster[0] = last
+        raster = self._raster[: ticks + 1]
+        for name in sent.keys() & self._layouts:
+            self._layouts[name].write(sent[name], raster[1:])
+        for layer in self._grids.values():
+            drive = None if layer.driver is None else np.asarray(sent[layer.driver])
             threaded = self._threads > 1 and layer.population.neurons * ticks >= _UPDATES_FOR_THREADS
-            if threaded and self._pool is None:
-                self._pool = ThreadPoolExecutor(self._threads)
-            sent[name] = layer.advance(arriving, drive, ticks, self._pool.map if threaded and self._pool else map)
-        for source, last in self._last.items():
-            spikes = sent[source]
-            index = spikes.index[spikes.starts[-2] :].copy()
-            self._last[source] = Spikes(last.shape, np.array([0, len(index)], np.int64), index)
-        self._tally.add(sent, ticks)
-        return {name: sent[name] for name in self.record}
+            layer.advance(raster, drive, self._on_threads if threaded else map)
+        raster[0] = raster[-1]
+        return raster[1:]
+
+    def _on_threads(self, work: Callable[[Any], int], shares: Sequence[Any]) -> list[int]:
+        """This thread takes the first share itself, which saves waking one and waiting for it."""
+        self._pool = self._pool or ThreadPoolExecutor(self._threads - 1)
+        others = self._pool.map(work, shares[1:])
+        return [work(shares[0]), *others]
 
 
-def _one_tick_late(last: Spikes, sent: Spikes | None, ticks: int) -> Spikes:
-    """What arrives in a block: the tick before it, then all but the last of its own, if the source has run yet."""
-    starts = np.zeros(ticks + 1, np.int64)
-    if sent is None:
-        starts[1:] = last.count
-        return Spikes(last.shape, starts, last.index)
-    np.add(sent.starts[:-1], last.count, out=starts[1:])
-    index = sent.index[: sent.starts[-2]]
-    return Spikes(last.shape, starts, np.concatenate([last.index, index]) if last.count else index)
+def _as_list(spikes: Spikes | np.ndarray) -> Spikes:
+    return spikes if isinstance(spikes, Spikes) else Spikes.from_dense(spikes)
+
+
+def _lay_out(graph: Graph, needs: dict[str, set[str]]) -> tuple[dict[str, Layout], int]:
+    """A place in the raster for each layer of `needs` and each that they hear, and the words that these take."""
+    layouts, words, heard = {}, 0, set(needs).union(*needs.values())
+    for name, shape in graph.shapes.items():
+        if name in heard:
+            layouts[name] = Layout.of(shape, planar=name not in needs, first=words)
+            words = layouts[name].stop
+    if words * LANES > 4 * MAX_NEURONS:
+        raise LimitError(f"the graph's layers are too tall for their width to simulate; make rows of {LANES} or more")
+    return layouts, words

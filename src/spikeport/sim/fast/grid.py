@@ -1,12 +1,15 @@
-"""The kernel for most layers: every neuron has its place, and a spike adds runs of weights to whole tiles."""
+"""The kernel for most layers: every neuron has its place, and spikes add patches of weights to whole tiles.
+
+A tile has one byte that says whether it is awake. Input wakes it, and it sleeps once it has come to rest.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from spikeport.core.jit import inlined, lean_kernel
-from spikeport.sim.fast.kernels import arriving, at, fill, landing, resets, update
-from spikeport.sim.fast.lanes import LANES, lane_numbers, load, store, where, within
+from spikeport.core.lanes import LANES, at, flagged, load, lowest_bit, set_items, spread, store, where
+from spikeport.sim.fast.tiles import fill, resets, step_tile
 
 RING = 64
 """The ticks ahead for which delayed input is held."""
@@ -14,102 +17,128 @@ RING = 64
 
 @lean_kernel
 def advance(
-    setup: np.ndarray,
+    neuron: Any,
+    geometry: tuple[int, int],
     routes: np.ndarray,
-    channels: np.ndarray,
-    reach: np.ndarray,
+    lines: np.ndarray,
+    groups: np.ndarray,
+    patches: np.ndarray,
+    pieces: np.ndarray,
     weights: np.ndarray,
-    delays: np.ndarray,
     u: np.ndarray,
     v: np.ndarray,
-    sums: np.ndarray,
-    bias: np.ndarray,
     awake: np.ndarray,
+    bias: np.ndarray,
     ring: np.ndarray,
-    drive: np.ndarray,
-    in_starts: np.ndarray,
-    in_index: np.ndarray,
-    out_starts: np.ndarray,
-    out_index: np.ndarray,
-    first: int,
+    sums: np.ndarray,
+    strips: np.ndarray,
+    raster: np.ndarray,
+    done: int,
 ) -> int:
-    """Run a band from tick `first` of a block. Returns the tick reached: it stops early when `out_index` may fill.
+    """Run each strip of rows for a block of ticks, after `done` earlier ones. Returns the overflows.
 
-    `in_starts[r, t]` is where, in `in_index`, the spikes begin that route `r` delivers on tick `t`.
+    `geometry` is the layer's first word in the raster, and the words of a line. Tick `t` reads row `t` of
+    the raster, and writes the next. `bias` has no row, one, or one for each tick. `sums` is zero between ticks.
     """
-    band, ticks, tiles = setup[0], len(out_starts) - 1, len(sums) // LANES
-    for t in range(first, ticks):
-        if len(out_index) - out_starts[t] < band.neurons:
-            return t
-        band.tick += 1
-        for r in range(len(routes)):
-            own, begin, end = arriving(routes[r], t, in_starts[r], out_starts)
-            spikes = (out_index if own else in_index)[begin:end]
-            if routes[r].delays < 0:
-                _deliver(spikes, routes[r], channels, reach, weights, band.row_step, sums, awake)
-            else:
-                _postpone(spikes, routes[r], channels, weights, delays, band.tick, ring)
-        if resets(band) or len(drive) or len(ring):
-            fill(awake, 0, tiles, 1)
-        if resets(band):
-            fill(u, 0, len(u), 0)
-            fill(v, 0, len(v), 0)
-        for i in range(drive.shape[1]):
-            bias[i] = drive[t, i]
-        for i in range(ring.shape[1]):
-            sums[i] += ring[band.tick % RING, i]
-            ring[band.tick % RING, i] = 0
-        out_starts[t + 1] = update(band, u, v, sums, bias, awake, tiles, out_index, out_starts[t])
-        _channels_first(band, out_index[out_starts[t] : out_starts[t + 1]])
-    return ticks
+    (first_word, line_words), tables = geometry, (lines, groups, patches, pieces, weights)
+    overflows = 0
+    for number in range(len(strips)):
+        top, bottom = strips[number, 0], strips[number, 1]
+        first, stop = top * line_words, bottom * line_words
+        for t in range(len(raster) - 1):
+            tick = done + t + 1
+            for r in range(len(routes)):
+                route = routes[r]
+                low = max(top * route.stride - route.padding, 0)
+                high = min((bottom - 1) * route.stride - route.padding + route.span, route.height)
+                for plane in range(0, route.planes * route.height, route.height):
+                    heard, strip = (plane + low, plane + high), (top, bottom, line_words)
+                    _deliver(raster[t], heard, route, tables, strip, sums, awake[first:], ring, tick)
+            if resets(neuron, tick) or t < len(bias) or len(ring):
+                fill(awake, first, stop, 1)
+            if resets(neuron, tick):
+                fill(u, first * LANES, stop * LANES, 0)
+                fill(v, first * LANES, stop * LANES, 0)
+            for i in range(ring.shape[1]):
+                sums[i] += ring[tick % RING, i]
+                ring[tick % RING, i] = 0
+            biases = min(t, len(bias) - 1) * len(u)
+            overflows += _update(neuron, first, stop, u, v, awake, sums, bias, biases, raster[t + 1, first_word:])
+    return overflows
 
 
 @inlined
 def _deliver(
-    spikes: Any, route: Any, channels: Any, reach: Any, weights: Any, row_step: int, sums: Any, awake: Any
+    raster: Any, heard: Any, route: Any, tables: Any, strip: Any, sums: Any, awake: Any, ring: Any, tick: int
 ) -> None:
-    weight_step = route.row_step
-    for number in range(len(spikes)):
-        target, source, rows, count = landing(spikes[at(number)], route, channels, reach)
-        for _ in range(rows):
-            place = target & -LANES
-            offsets = lane_numbers() + (place - target)
-            while True:
-                run = where(within(offsets, count), load(weights, source + place - target), 0)
-                store(sums, place, load(sums, place) + run)
-                awake[at(place // LANES)] = 1
-                place += LANES
-                offsets = offsets + LANES
-                if place >= target + count:
-                    break
-            target += row_step
-            source += weight_step
+    """Add what some lines of a source send to a strip."""
+    (top, bottom, row_tiles), (lines, groups, patches, pieces, weights) = strip, tables
+    words, line_words, factor, shift = raster[route.first_word :], route.line_words, route.line_factor, route.line_shift
+    own_lines, own_groups, group_shift, delays = route.lines, route.groups, route.group_shift, route.delays
+    stop, whole = heard[1] * line_words, (1 << (1 << group_shift)) - 1
+    for chunk in range(heard[0] * line_words, stop, LANES):
+        busy = set_items(words, chunk, stop)
+        while busy:
+            word = chunk + lowest_bit(busy)
+            busy &= busy - 1
+            number = word * factor >> shift
+            line = lines[at(own_lines + number)]
+            first_patch, y = line.patch, line.row
+            firing, first_bit = np.int64(words[at(word)]), (word - number * line_words) * LANES
+            waiting = _busy_groups(firing, group_shift)
+            while waiting:
+                bit = lowest_bit(waiting)
+                waiting &= waiting - 1
+                group = groups[at(own_groups + (first_bit + bit >> group_shift))]
+                patch = patches[at(first_patch + group.patch + (firing >> bit & whole))]
+                first_tile, source = (y - top) * row_tiles + group.tile, patch.weights
+                place = group.pieces + max(patch.top, top - y) * group.across
+                end = min(patch.bottom, bottom - y) * row_tiles
+                while pieces[at(place)].tile < end:
+                    piece = pieces[at(place)]
+                    tile, run, lanes = first_tile + piece.tile, source + piece.weights, piece.lanes
+                    place += 1
+                    if delays:
+                        _postpone(tile * LANES, run, lanes, weights, delays, ring, tick)
+                        continue
+                    store(sums, tile * LANES, load(sums, tile * LANES) + where(flagged(lanes), load(weights, run), 0))
+                    awake[at(tile)] = 1
 
 
 @inlined
-def _postpone(spikes: Any, route: Any, channels: Any, weights: Any, delays: Any, tick: int, ring: Any) -> None:
-    neurons = ring.shape[1]
-    for number in range(len(spikes)):
-        delay, weight = route.delays + spikes[number] * neurons, channels[route.channels + spikes[number]].weights
-        for i in range(neurons):
-            ring[(tick + delays[delay + i]) % RING, i] += weights[weight + i]
+def _postpone(target: int, run: int, lanes: int, weights: Any, delays: int, ring: Any, tick: int) -> None:
+    for lane in range(LANES):
+        if lanes >> lane & 1:
+            ring[(tick + weights[run + delays + lane]) % RING, target + lane] += weights[run + lane]
 
 
 @inlined
-def _channels_first(band: Any, places: Any) -> None:
-    """Turn places in the band into indices of the population."""
-    channels, factor, shift = band.channels, band.channel_factor, band.channel_shift
-    area, first_site = band.area, band.first_site
-    for i in range(len(places)):
-        site = places[i] * factor >> shift
-        places[i] = (places[i] - site * channels) * area + first_site + site
+def _busy_groups(word: Any, group_shift: int) -> int:
+    """The first bit of each group in which any is set."""
+    if group_shift > 0:
+        word = (word | word >> 1) & 0x55555555
+    if group_shift > 1:
+        word = (word | word >> 2) & 0x11111111
+    if group_shift > 2:
+        word = (word | word >> 4) & 0x01010101
+    return word
 
 
-@lean_kernel
-def interleave(starts: np.ndarray, index: np.ndarray, cursor: np.ndarray, out: np.ndarray) -> None:
-    """Copy each tick's spikes to `out` at that tick's `cursor`, and move the cursors on."""
-    for t in range(len(starts) - 1):
-        offset = cursor[t] - starts[t]
-        for i in range(starts[t], starts[t + 1]):
-            out[at(offset + i)] = index[at(i)]
-        cursor[t] = offset + starts[t + 1]
+@inlined
+def _update(
+    neuron: Any, first: int, stop: int, u: Any, v: Any, awake: Any, sums: Any, bias: Any, biases: int, words: Any
+) -> int:
+    """Step the tiles that are awake, and write a word of spikes for every tile."""
+    overflows = 0
+    fill(words, first, stop, 0)
+    for chunk in range(first, stop, LANES):
+        waiting = set_items(awake, chunk, stop)
+        while waiting:
+            tile = chunk + lowest_bit(waiting)
+            waiting &= waiting - 1
+            place, target = tile * LANES, (tile - first) * LANES
+            own_bias = load(bias, biases + place) if biases >= 0 else spread(0)
+            words[at(tile)], awake[at(tile)], count = step_tile(neuron, u, v, place, load(sums, target), own_bias)
+            store(sums, target, 0)
+            overflows += count
+    return overflows

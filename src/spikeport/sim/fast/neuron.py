@@ -1,9 +1,14 @@
-"""Loihi's stock neuron, on a tile of sixteen. This is the only place that holds its arithmetic."""
+"""Loihi's stock neuron, on a tile of them. This is the only place that holds its arithmetic."""
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from spikeport.core.jit import inlined
-from spikeport.sim.fast.lanes import spread, where
+from spikeport.core.lanes import flagged, magnitude, shifted_down, where
+from spikeport.hw.graph import BIAS_RANGE, DECAY_ONE, Population, Projection
 
 Lanes = Any
 
@@ -12,20 +17,73 @@ SCALE_BITS = 6
 _HALF_RANGE = 2**23
 
 
+class Neuron(NamedTuple):
+    """What a population's neurons share, and which steps of the arithmetic its weights leave no need for."""
+
+    keep_u: int
+    keep_v: int
+    spare_u: int
+    spare_v: int
+    """The low bits of `keep` that are zero, if the rest times any state fits 32 bits. Otherwise -1."""
+    may_overflow: int
+    threshold: int
+    reset_interval: int
+    reset_offset: int
+
+    @classmethod
+    def of(cls, population: Population, projections: Sequence[Projection]) -> "Neuron":
+        keep_u, keep_v = DECAY_ONE - population.du - 1, DECAY_ONE - population.dv
+        top_u = _limit(largest_sum(projections) << SCALE_BITS, keep_u)
+        top_v = _limit(top_u + (-BIAS_RANGE[0] << population.bias_exp), keep_v)
+        spare = _spare_bits(keep_u, top_u), _spare_bits(keep_v, min(top_v, _HALF_RANGE))
+        reset = population.reset_interval, population.reset_offset
+        return cls(keep_u, keep_v, *spare, int(top_v >= _HALF_RANGE), population.vth << SCALE_BITS, *reset)
+
+
+def largest_sum(projections: Sequence[Projection]) -> int:
+    """A bound on the size of what one neuron gets on one tick."""
+    sums = np.zeros((2, 1), np.int64)
+    for projection in projections:
+        weight = projection.weight.reshape(len(projection.weight), -1)
+        sums = np.add(sums, [weight.clip(0).sum(axis=1), -weight.clip(None, 0).sum(axis=1)])
+    return int(sums.max())
+
+
+def _limit(gain: float, keep: int) -> float:
+    """A bound on the size of a state that gains at most this much on each tick."""
+    return gain * DECAY_ONE / (DECAY_ONE - keep) + 1 if keep < DECAY_ONE else math.inf
+
+
+def _spare_bits(keep: int, top: float) -> int:
+    zeros = (keep & -keep or 1).bit_length() - 1
+    return zeros if top * (keep >> zeros) < 2**32 else -1
+
+
 @inlined
-def _decay(x: Lanes, keep: int) -> Lanes:
+def _decay(x: Lanes, keep: int, spare: int) -> Lanes:
     """`x * keep / 4096`, toward zero. Taking the low 12 bits apart keeps each product within 32 bits."""
-    return (x >> 12) * keep + (((x & 4095) * keep + ((x >> 31) & 4095)) >> 12)
+    size = magnitude(x)
+    if spare < 0:
+        size = (size >> 12) * keep + ((size & 4095) * keep >> 12)
+    else:
+        size = shifted_down(size * (keep >> spare), 12 - spare)
+    return where(x < 0, 0 - size, size)
 
 
 @inlined
-def step(u: Lanes, v: Lanes, synaptic: Lanes, bias: Lanes, keep_u: int, keep_v: int, threshold: int) -> Any:
+def step(neuron: Any, u: Lanes, v: Lanes, synaptic: Lanes, bias: Lanes) -> Any:
     """One tick. Returns the new current and voltage, and flags of the neurons that fired and that overflowed."""
-    u = (_decay(u, keep_u) if keep_u else spread(0)) + (synaptic << SCALE_BITS)
-    above, below = u > _HALF_RANGE, u < 1 - _HALF_RANGE
-    u = where(above, u - 2 * _HALF_RANGE, where(below, u + 2 * _HALF_RANGE, u))
-    free = _decay(v, keep_v) + u + bias
-    v = where(free > _HALF_RANGE - 1, _HALF_RANGE - 1, free)
-    v = where(v < 1 - _HALF_RANGE, 1 - _HALF_RANGE, v)
-    fired = v > threshold
-    return u, where(fired, 0, v), fired, above | below | (v != free)
+    synaptic = synaptic << SCALE_BITS
+    u = _decay(u, neuron.keep_u, neuron.spare_u) + synaptic if neuron.keep_u else synaptic
+    v = _decay(v, neuron.keep_v, neuron.spare_v) + bias
+    if neuron.may_overflow:
+        above, below = u > _HALF_RANGE, u < 1 - _HALF_RANGE
+        u = where(above, u - 2 * _HALF_RANGE, where(below, u + 2 * _HALF_RANGE, u))
+        free = v + u
+        v = where(free > _HALF_RANGE - 1, _HALF_RANGE - 1, free)
+        v = where(v < 1 - _HALF_RANGE, 1 - _HALF_RANGE, v)
+        overflowed = above | below | (v != free)
+    else:
+        v, overflowed = v + u, flagged(0)
+    fired = v > neuron.threshold
+    return u, where(fired, 0, v), fired, overflowed

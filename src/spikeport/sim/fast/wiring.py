@@ -1,149 +1,121 @@
-"""Projections, rearranged so that a spike adds a few contiguous runs of weights to its target.
+"""The patches of all projections into one population, as the few flat arrays that a kernel takes."""
 
-The target's neurons lie in (y, x, channel) order. One source neuron then reaches a block of them: some rows, each one
-run of columns times channels. A dense projection is the case of one row and one column.
-"""
-
-import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from spikeport.core.errors import LimitError
 from spikeport.core.jit import divisor
-from spikeport.core.spikes import Shape
-from spikeport.hw.graph import MAX_WEIGHTS, Conv, Dense, Projection
-from spikeport.sim.fast.lanes import LANES
+from spikeport.core.lanes import LANES, aligned_zeros
+from spikeport.hw.graph import Conv, Dense, Projection
+from spikeport.sim.fast.patches import Patches, dense_patches, patches
+from spikeport.sim.raster import Layout
 
-ROUTE = np.dtype(
-    [
-        (name, np.int64)
-        for name in (
-            *("area", "area_factor", "area_shift", "width", "width_factor", "width_shift"),
-            *("channels", "row_step", "delays", "recurrent"),
-        )
-    ]
+
+def _record(*names: str, dtype: DTypeLike = np.int32) -> np.dtype[Any]:
+    return np.dtype([(name, dtype) for name in names])
+
+
+ROUTE = _record(
+    *("first_word", "planes", "height", "line_words", "line_factor", "line_shift", "stride", "padding", "span"),
+    *("group_shift", "lines", "groups", "delays"),
+    dtype=np.int64,
 )
-"""One projection: its source's geometry, and where its channels and delays begin in `Wiring`. No delays is -1."""
+"""One projection. Target row `y` hears `span` rows of the source from `y * stride - padding`. A group has
+`2 ** group_shift` bits. `lines` and `groups` are where its own begin in `Wiring`. `delays` leads from a place in
+`Wiring.weights` to the delay of that weight; it is 0 if there are none."""
 
-CHANNEL = np.dtype([("weights", np.int64), ("rows", np.int32), ("columns", np.int32)])
-"""One source channel: where its weights begin, and the `REACH` of its rows and of its columns."""
+LINE = _record("patch", "row")
+"""A line of a source: the number of its first patch, and the target's row at which its patches begin."""
 
-REACH = np.dtype([("target", np.int32), ("weights", np.int32), ("count", np.int32), ("spare", np.int32)])
-"""For one source row or column: its offsets into the target and the weights, and its rows, or neurons in a run."""
+GROUP = _record("patch", "tile", "pieces", "across")
+"""A group of a line: what it adds to the number of a patch, the first tile that it reaches in a row, where its pieces
+begin, and how many there are for each row."""
+
+PATCH = np.dtype([("weights", np.int32), ("top", np.int16), ("bottom", np.int16)])
+"""Where a patch begins in `Wiring.weights`, and the rows outside which it is zero."""
+
+PIECE = _record("tile", "weights", "lanes")
+"""The part of a patch that lands on one tile: what it adds to the tile and to the place of the weights, and a bit for
+each lane that it reaches. A group's pieces go row by row, and end in one whose tile is past them all."""
 
 
 class Wiring(NamedTuple):
-    """All projections into some rows of one population."""
-
     routes: np.ndarray
-    channels: np.ndarray
-    reach: np.ndarray
+    lines: np.ndarray
+    groups: np.ndarray
+    patches: np.ndarray
+    pieces: np.ndarray
     weights: np.ndarray
-    delays: np.ndarray
 
 
-def as_image(shape: Shape) -> tuple[int, int, int]:
-    """A shape as (channels, height, width)."""
-    return (shape[0], 1, 1) if len(shape) == 1 else (shape[0], shape[1], shape[2])
-
-
-def wire(projections: Sequence[tuple[Projection, Shape]], target: Shape, bands: Sequence[range]) -> list[Wiring]:
-    """The wiring of each band of the target's rows. Each projection comes with its source's shape."""
-    depth, _, width = as_image(target)
+def wire(projections: Sequence[tuple[Projection, Layout]], target: Layout) -> Wiring:
+    """Each projection comes with the layout of its source."""
     routes = np.zeros(len(projections), ROUTE)
-    reach: list[list[np.ndarray]] = [[np.empty(0, REACH)] for _ in bands]
+    lines, groups, boxes, pieces = ([np.empty(0, kind)] for kind in (LINE, GROUP, PATCH, PIECE))
     # A run is read in whole tiles, which may begin before it and end after it.
-    margin = np.zeros(LANES, np.int16)
-    channels, weights, delays = [np.empty(0, CHANNEL)], [margin], [np.empty(0, np.int16)]
+    weights = [margin := np.zeros(LANES, np.int16)]
     for route, (projection, source) in zip(routes, projections, strict=True):
+        own = patches(projection, source)
+        _, phases, patterns, rows, run = own.table.shape
+        route["first_word"], route["planes"], route["height"] = source.first, source.planes, source.height
+        route["line_words"], (route["line_factor"], route["line_shift"]) = source.line_words, divisor(source.line_words)
+        route["group_shift"], route["span"] = own.group.bit_length() - 1, source.height
         if isinstance(projection, Conv):
-            table, (y, x) = _conv_table(projection, source)
-        else:
-            table, y, x = projection.weight.T[:, None, None, None, None, :], _POINT, _POINT
-        route["area"], route["width"] = y.size * x.size, x.size
-        route["area_factor"], route["area_shift"] = divisor(y.size * x.size)
-        route["width_factor"], route["width_shift"] = divisor(x.size)
-        route["channels"], route["row_step"] = sum(map(len, channels)), table[0, 0, 0].size
-        route["recurrent"], route["delays"] = projection.source == projection.target, -1
+            route["stride"], route["padding"] = projection.stride[0], projection.padding[0]
+            route["span"] = (projection.weight.shape[2] - 1) * projection.dilation[0] + 1
+        route["lines"], route["groups"] = _size(lines), _size(groups)
+        lines.append(_records(LINE, _size(boxes) + own.kinds * phases * patterns, own.tops))
+        tile, first, across, cut = _cut(own, target)
+        groups.append(_records(GROUP, own.phases * patterns - 1, tile, _size(pieces) + first, across))
+        pieces.append(cut)
+        used = own.table.reshape(-1, rows, run).any(axis=2)
+        boxes.append(_records(PATCH, _size(weights) + np.arange(len(used)) * rows * run, *_extent(used)))
+        weights.append(own.table.ravel())
         if isinstance(projection, Dense) and projection.delay is not None:
-            route["delays"] = sum(map(len, delays))
-            delays.append(projection.delay.T.ravel())
-        mine = np.empty(len(table), CHANNEL)
-        mine["weights"] = sum(map(len, weights)) + np.arange(len(table)) * table[0].size
-        used = table.any(axis=5)
-        (y_spans, y_kinds), (x_spans, x_kinds) = _spans(used.any(axis=(1, 3, 4))), _spans(used.any(axis=(1, 2, 3)))
-        first = sum(map(len, reach[0]))
-        mine["rows"], mine["columns"] = first + y_kinds * y.size, first + len(y_spans) * y.size + x_kinds * x.size
-        columns = [x.reach(span, range(width), depth, depth, depth) for span in x_spans]
-        for tables, band in zip(reach, bands, strict=True):
-            tables += [y.reach(span, band, width * depth, table[0, 0, 0].size, 1) for span in y_spans] + columns
-        channels.append(mine)
-        weights.append(table.ravel())
-    joined = np.concatenate(channels), np.concatenate([*weights, margin]), np.concatenate(delays)
-    return [Wiring(routes, joined[0], np.concatenate(tables), *joined[1:]) for tables in reach]
+            route["delays"] = own.table.size
+            weights.append(dense_patches(projection.delay, source, 1).table.ravel())
+    if _size(weights) >= 2**31 - LANES:
+        raise LimitError(f"layer {projections[0][0].target}: its kernels span too many weights; use smaller ones")
+    joined = np.concatenate([*weights, margin], out=aligned_zeros(_size(weights) + LANES, np.int16))
+    return Wiring._make([routes, *map(np.concatenate, (lines, groups, boxes, pieces)), joined])
 
 
-def _spans(used: np.ndarray) -> tuple[list[range], np.ndarray]:
-    """For flags (channel, slot), the distinct spans from a first flag to a last, and which one each channel has."""
-    slots = used.shape[1]
-    codes = used.argmax(axis=1) * slots + slots - 1 - used[:, ::-1].argmax(axis=1)
-    distinct, kinds = np.unique(codes, return_inverse=True)
-    return [range(code // slots, code % slots + 1) for code in distinct.tolist()], kinds
+def _cut(own: Patches, target: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each group's first tile, first piece and pieces a row, and the pieces. Groups that lie alike share them."""
+    rows, run = own.table.shape[3:]
+    left, right = (edge[own.phases] + own.lefts for edge in _extent(own.table.any(axis=(0, 2, 3))))
+    left, right = left.clip(0), right.clip(None, target.width * target.depth)
+    tile = left // LANES
+    ways = np.stack([own.lefts, left, right], axis=1) - tile[:, None] * LANES
+    ways[right <= left] = 0
+    _, firsts, way = np.unique(ways.view("V24").ravel(), return_index=True, return_inverse=True)
+    origin, left, right = ways[firsts].T
+    across = -(-right // LANES)
+    counts = across * rows + 1
+    begins = np.cumsum(counts) - counts
+    of = np.repeat(np.arange(len(counts)), counts)
+    row, column = np.divmod(np.arange(counts.sum()) - begins[of], across[of].clip(1))
+    low, high = ((edge[of] - column * LANES).clip(0, LANES) for edge in (left, right))
+    weights = row * run + column * LANES - origin[of]
+    pieces = _records(PIECE, row * target.line_words + column, weights, (1 << high) - (1 << low))
+    pieces["tile"][begins + counts - 1] = 2**31 - 1
+    return tile, begins[way], across[way], pieces
 
 
-class _Axis(NamedTuple):
-    """A conv along one axis. A source at `stride * q + phase - padding` reaches targets up to q, one for each slot."""
-
-    size: int
-    kernel: int
-    stride: int
-    padding: int
-    dilation: int
-
-    @property
-    def slots(self) -> int:
-        return (self.kernel - 1) * self.dilation // self.stride + 1
-
-    def places(self) -> tuple[np.ndarray, np.ndarray]:
-        """The phase and slot of each tap of the kernel."""
-        behind, phase = np.divmod(np.arange(self.kernel) * self.dilation, self.stride)
-        return phase, self.slots - 1 - behind
-
-    def reach(self, span: range, targets: range, target_step: int, slot_step: int, count_step: int) -> np.ndarray:
-        """Each source's way to `targets`, through the slots of `span`. The others hold only zeros."""
-        phases, slots = self.places()
-        low, high = np.full(self.stride, self.slots), np.zeros(self.stride, np.int64)
-        np.minimum.at(low, phases, slots)
-        np.maximum.at(high, phases, slots + 1)
-        last, phase = np.divmod(np.arange(self.size) + self.padding, self.stride)
-        origin = last - (self.slots - 1)
-        first = np.maximum(origin + low.clip(span.start)[phase], targets.start)
-        count = np.minimum(origin + high.clip(0, span.stop)[phase], targets.stop) - first
-        reach = np.zeros(self.size, REACH)
-        reach["target"] = (first - targets.start) * target_step
-        reach["weights"] = (phase * self.slots + first - origin) * slot_step
-        reach["count"] = count * count_step
-        reach[count <= 0] = 0
-        return reach
+def _extent(flags: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each row, the place of its first flag and the one after its last. Both are 0 where there is none."""
+    return flags.argmax(axis=1), (flags.shape[1] - flags[:, ::-1].argmax(axis=1)) * flags.any(axis=1)
 
 
-_POINT = _Axis(size=1, kernel=1, stride=1, padding=0, dilation=1)
+def _records(kind: np.dtype[Any], *columns: np.ndarray) -> np.ndarray:
+    records = np.empty(len(columns[0]), kind)
+    for name, column in zip(kind.names or (), columns, strict=True):
+        records[name] = column
+    return records
 
 
-def _conv_table(conv: Conv, source: Shape) -> tuple[np.ndarray, list[_Axis]]:
-    """Weights as (source channel, y phase, y slot, x phase, x slot, target channel)."""
-    sides = zip(source[1:], conv.weight.shape[2:], conv.stride, conv.padding, conv.dilation, strict=True)
-    y, x = axes = [_Axis(*side) for side in sides]
-    shape = (source[0], y.stride, y.slots, x.stride, x.slots, len(conv.weight))
-    if math.prod(shape) > MAX_WEIGHTS:
-        raise LimitError(f"layer {conv.target}: its kernel spans over {MAX_WEIGHTS:,} weights; use a smaller one")
-    table = np.zeros(shape, np.int16)
-    (y_phase, y_slot), (x_phase, x_slot) = y.places(), x.places()
-    outputs, inputs = len(conv.weight) // conv.groups, conv.weight.shape[1]
-    for group in range(conv.groups):
-        mine = slice(group * outputs, (group + 1) * outputs)
-        block = table[group * inputs : (group + 1) * inputs, ..., mine]
-        block[:, y_phase[:, None], y_slot[:, None], x_phase, x_slot] = conv.weight[mine].transpose(1, 2, 3, 0)
-    return table, axes
+def _size(parts: list[np.ndarray]) -> int:
+    return sum(map(len, parts))

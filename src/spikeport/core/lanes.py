@@ -1,4 +1,4 @@
-"""Sixteen int32 values as one Numba value, so that a kernel computes on a tile of neurons at once.
+"""Thirty-two int32 values as one Numba value, so that a kernel computes on a tile of neurons at once.
 
 Numba vectorises only long, plain loops, and event-driven work has none. LLVM lowers these vectors to whatever the CPU
 has. An operator takes lanes or an integer on either side, and a comparison gives flags, one for each lane.
@@ -8,17 +8,23 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
+from numpy.typing import DTypeLike
 
-LANES = 16
-WORD = 64
+from spikeport.core.jit import inlined
+
+LANES = 32
 
 intrinsic: Any = extending.intrinsic  # its annotations would have callers pass the typing context
 
-_I32 = ir.IntType(32)
+at = np.uint64
+"""An index that is never negative, which Numba would otherwise test at each use."""
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
 _Typing = tuple[Any, Callable[..., Any]]
 
 
@@ -87,22 +93,42 @@ def where(typing: Any, flags: Any, chosen: Any, other: Any) -> _Typing:
 
 
 @intrinsic
-def lane_numbers(typing: Any) -> _Typing:
-    return _lanewise(_LANES, (), lambda builder: _VECTOR(list(range(LANES))))
+def magnitude(typing: Any, lanes: Any) -> _Typing:
+    return _lanewise(_LANES, (lanes,), lambda b, x: b.select(b.icmp_signed("<", x, _VECTOR(None)), b.neg(x), x))
 
 
 @intrinsic
-def within(typing: Any, places: Any, count: Any) -> _Typing:
-    """Flags the lanes whose value is in `range(count)`."""
-    return _lanewise(_FLAGS, (places, count), lambda builder, *pair: builder.icmp_unsigned("<", *pair))
+def shifted_down(typing: Any, lanes: Any, count: Any) -> _Typing:
+    """`>>` on lanes that are taken as unsigned."""
+    return _lanewise(_LANES, (lanes, count), ir.IRBuilder.lshr)
 
 
 @intrinsic
 def bits(typing: Any, flags: Any) -> _Typing:
     """Flags as an integer, with lane 0 in the lowest bit."""
-    return _lanewise(
-        types.int64, (flags,), lambda b, flags: b.zext(b.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
-    )
+    return _lanewise(types.int64, (flags,), lambda builder, flags: builder.zext(builder.bitcast(flags, _I32), _I64))
+
+
+@intrinsic
+def flagged(typing: Any, word: Any) -> _Typing:
+    """The reverse of `bits`."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(context.cast(builder, args[0], word, types.uint32), ir.VectorType(ir.IntType(1), LANES))
+
+    return _FLAGS(word), codegen
+
+
+@intrinsic
+def total(typing: Any, lanes: Any) -> _Typing:
+    """The sum of the lanes, which must be from 0 to 2^32 - 1."""
+
+    def emit(builder: Any, lanes: Any) -> Any:
+        name = f"llvm.vector.reduce.add.v{LANES}i32"
+        add = cgutils.get_or_insert_function(builder.module, ir.FunctionType(_I32, [_VECTOR]), name)
+        return builder.zext(builder.call(add, [lanes]), _I64)
+
+    return _lanewise(types.int64, (lanes,), emit)
 
 
 @intrinsic
@@ -116,18 +142,18 @@ def bit_count(typing: Any, word: Any) -> _Typing:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any, length: int = LANES) -> tuple[Any, Any]:
+def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any) -> tuple[Any, Any]:
     view = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
-        for end in (at, builder.add(at, at.type(length - 1))):
+        for end in (place, builder.add(place, place.type(LANES - 1))):
             cgutils.do_boundscheck(context, builder, end, view.nitems)
-    vector = ir.VectorType(ir.IntType(kind.dtype.bitwidth), length)
-    return builder.bitcast(builder.gep(view.data, [at]), vector.as_pointer()), vector
+    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    return builder.bitcast(builder.gep(view.data, [place]), vector.as_pointer()), vector
 
 
 @intrinsic
-def load(typing: Any, array: Any, at: Any) -> _Typing:
-    """`array[at : at + LANES]`, from a contiguous int16 or int32 array."""
+def load(typing: Any, array: Any, place: Any) -> _Typing:
+    """`array.flat[place : place + LANES]`, from a contiguous array whose items have at most 32 bits."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointer, vector = _address(context, builder, array, *args)
@@ -138,24 +164,39 @@ def load(typing: Any, array: Any, at: Any) -> _Typing:
 
 
 @intrinsic
-def store(typing: Any, array: Any, at: Any, value: Any) -> _Typing:
-    """`array[at : at + LANES] = value`, in a contiguous int32 array."""
+def store(typing: Any, array: Any, place: Any, value: Any) -> _Typing:
+    """The reverse of `load`. Narrow items keep the low bits."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, _ = _address(context, builder, array, *args[:2])
-        builder.store(_spread(context, builder, args[2], value), pointer, align=1)
+        pointer, vector = _address(context, builder, array, *args[:2])
+        lanes = _spread(context, builder, args[2], value)
+        builder.store(lanes if vector == _VECTOR else builder.trunc(lanes, vector), pointer, align=1)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, value), codegen
 
 
 @intrinsic
-def set_bytes(typing: Any, array: Any, at: Any) -> _Typing:
-    """An int64 with a bit for each non-zero byte of `array[at : at + WORD]`."""
+def prefetch(typing: Any, array: Any, place: Any) -> _Typing:
+    """Start to bring `array[place]` into the cache."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, vector = _address(context, builder, array, args[0], args[1], WORD)
-        flags = builder.icmp_unsigned("!=", builder.load(pointer, align=1), vector(None))
-        return builder.bitcast(flags, ir.IntType(WORD))
+        item = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(fetch, [builder.bitcast(item, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)])
+        return context.get_dummy_value()
 
-    return types.int64(array, types.int64), codegen
+    return types.none(array, types.int64), codegen
+
+
+@inlined
+def set_items(array: Any, first: int, stop: int) -> int:
+    """A bit for each non-zero item of `array.flat[first:stop]`, up to `LANES`. It reads that many in any case."""
+    return bits(load(array, first) != 0) & ((1 << min(stop - first, LANES)) - 1)
+
+
+def aligned_zeros(size: int, dtype: DTypeLike) -> np.ndarray:
+    """Zeros that begin on a cache line, so that no tile straddles more lines than it must."""
+    spare = np.zeros(size + 64, dtype)
+    return spare[-spare.ctypes.data % 64 // spare.itemsize :][:size]

@@ -1,0 +1,138 @@
+"""Projections as tables of patches: what a few neighbouring source neurons add to their target.
+
+A target's neurons lie in (y, x, channel) order, so one source neuron reaches a patch of them: some rows, each one run
+of columns times channels. A dense projection is the case of one row and one column.
+
+Spikes are bits. So a line of the source is cut into groups of up to eight, and the table holds the summed patch of each
+pattern that a group can show. A busy group then costs no more than a single spike.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from spikeport.core.errors import LimitError
+from spikeport.hw.graph import MAX_WEIGHTS, Conv, Projection
+from spikeport.sim.raster import Layout
+
+_TABLE_SIZE = 2**19
+"""Groups are as large as keeps a table within this many weights, and so in a core's own cache."""
+
+
+class Patches(NamedTuple):
+    """One projection. Lines of one kind, and groups of one phase, differ only in where their patches land."""
+
+    group: int
+    """The bits in a group."""
+    table: np.ndarray
+    """(kind of line, phase of group, pattern - 1, row, run)."""
+    kinds: np.ndarray
+    tops: np.ndarray
+    """For each line, the target's row at which its patches begin. Parts outside the target are not delivered."""
+    phases: np.ndarray
+    lefts: np.ndarray
+    """For each group of a line, the place in the target's row at which its patches begin."""
+
+
+def patches(projection: Projection, source: Layout) -> Patches:
+    if isinstance(projection, Conv):
+        return _conv_patches(projection, source)
+    if projection.delay is not None:
+        return dense_patches(projection.weight, source, 1)
+    bits, lines = source.width * source.depth, source.planes * source.height
+    group = _largest_group(lambda group: lines * -(-bits // group) * len(projection.weight))
+    return dense_patches(projection.weight, source, group)
+
+
+def dense_patches(matrix: np.ndarray, source: Layout, group: int) -> Patches:
+    groups = -(-source.width * source.depth // group)
+    lines = source.arranged(matrix)[..., : groups * group].transpose(1, 2, 0)
+    table = _patterns(lines.reshape(len(lines), groups, group, 1, len(matrix)))
+    kinds, phases = np.arange(len(lines)), np.arange(groups)
+    return Patches(group, table, kinds, np.zeros_like(kinds), phases, np.zeros_like(phases))
+
+
+def _largest_group(pattern_size: Callable[[int], int]) -> int:
+    """`pattern_size` gives the weights that the table needs for each pattern of a group of some size."""
+    return next((group for group in (8, 4, 2) if pattern_size(group) << group <= _TABLE_SIZE), 1)
+
+
+def _patterns(singles: np.ndarray) -> np.ndarray:
+    """From the patch of each bit of a group, on axis 2, to that of each pattern but 0."""
+    group = singles.shape[2]
+    table = np.empty((*singles.shape[:2], 2**group - 1, *singles.shape[3:]), np.int16)
+    for bit in range(group):
+        alone = 2**bit - 1
+        table[:, :, alone] = singles[:, :, bit]
+        np.add(table[:, :, :alone], table[:, :, alone, None], out=table[:, :, alone + 1 : 2 * alone + 1])
+    return table
+
+
+class _Axis(NamedTuple):
+    """A conv along one axis. A source at `stride * q + phase - padding` reaches targets up to q, one for each slot."""
+
+    kernel: int
+    stride: int
+    padding: int
+    dilation: int
+
+    @property
+    def slots(self) -> int:
+        return (self.kernel - 1) * self.dilation // self.stride + 1
+
+    def taps(self) -> tuple[np.ndarray, np.ndarray]:
+        """The phase and slot of each tap of the kernel."""
+        behind, phase = np.divmod(np.arange(self.kernel) * self.dilation, self.stride)
+        return phase, self.slots - 1 - behind
+
+    def landing(self, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The phase of each source, and the target of its first slot."""
+        last, phase = np.divmod(sources + self.padding, self.stride)
+        return phase, last - (self.slots - 1)
+
+
+def _conv_patches(conv: Conv, source: Layout) -> Patches:
+    y, x = (_Axis(*side) for side in zip(conv.weight.shape[2:], conv.stride, conv.padding, conv.dilation, strict=True))
+    taps, depth, outputs = _spread_taps(conv, y, x), source.depth, len(conv.weight)
+    kinds = source.planes * y.stride
+
+    def period(group: int) -> tuple[np.ndarray, ...]:
+        """For each (phase, bit) of groups: its depth, its phase along x, and its first column in the group's patch."""
+        column, channel = np.divmod(np.arange(math.lcm(group, depth * x.stride)).reshape(-1, group), depth)
+        phase, first = x.landing(column)
+        return channel, phase, first - first[:, :1]
+
+    def pattern_size(group: int) -> int:
+        offsets = period(group)[2]
+        return kinds * len(offsets) * y.slots * (int(offsets.max()) + x.slots) * outputs
+
+    group = _largest_group(pattern_size)
+    channel, phase, offsets = period(group)
+    singles = np.zeros((*offsets.shape, offsets.max() + x.slots, kinds, y.slots, outputs), np.int16)
+    phase_of, bit_of, slot_of = np.ogrid[: len(offsets), :group, : x.slots]
+    by_bit = taps.reshape(source.planes, depth, *taps.shape[1:]).transpose(1, 4, 5, 0, 2, 3, 6)[channel, phase]
+    singles[phase_of, bit_of, offsets[..., None] + slot_of] = by_bit.reshape(*by_bit.shape[:3], *singles.shape[3:])
+    table = _patterns(singles.transpose(3, 0, 1, 4, 2, 5).reshape(kinds, *offsets.shape, y.slots, -1))
+
+    plane, row = np.divmod(np.arange(source.planes * source.height), source.height)
+    y_phase, tops = y.landing(row)
+    first_bits = np.arange(0, source.width * depth, group)
+    lefts = x.landing(first_bits // depth)[1] * outputs
+    return Patches(group, table, plane * y.stride + y_phase, tops, first_bits // group % len(offsets), lefts)
+
+
+def _spread_taps(conv: Conv, y: _Axis, x: _Axis) -> np.ndarray:
+    """Weights as (source channel, y phase, y slot, x phase, x slot, target channel)."""
+    outputs, inputs = len(conv.weight) // conv.groups, conv.weight.shape[1]
+    shape = (inputs * conv.groups, y.stride, y.slots, x.stride, x.slots, len(conv.weight))
+    if math.prod(shape) > MAX_WEIGHTS:
+        raise LimitError(f"layer {conv.target}: its kernel spans over {MAX_WEIGHTS:,} weights; use a smaller one")
+    taps = np.zeros(shape, np.int16)
+    (y_phase, y_slot), (x_phase, x_slot) = y.taps(), x.taps()
+    for group in range(conv.groups):
+        mine = slice(group * outputs, (group + 1) * outputs)
+        block = taps[group * inputs : (group + 1) * inputs, ..., mine]
+        block[:, y_phase[:, None], y_slot[:, None], x_phase, x_slot] = conv.weight[mine].transpose(1, 2, 3, 0)
+    return taps
