@@ -38,9 +38,13 @@ class OnnxGraph:
             if math.prod(tensor.dims) > 64:
                 tensor.ClearField("raw_data")
 
-    def macs(self, inputs: Mapping[str, Shape]) -> dict[str, int]:
-        """The multiply-accumulates of each conv and matrix node in one call, padding included."""
-        shapes = self._shapes(inputs)
+    @property
+    def has_volumes(self) -> bool:
+        """Whether it has 3D kernels."""
+        return any(len(tensor.dims) == 5 for tensor in self._model.graph.initializer)
+
+    def macs(self, shapes: Mapping[str, Shape]) -> dict[str, int]:
+        """The multiply-accumulates of each conv and matrix node in a call with these `shapes`, padding included."""
         macs = {}
         for number, node in enumerate(self._model.graph.node):
             name = node.name or f"{node.op_type}_{number}"
@@ -57,7 +61,8 @@ class OnnxGraph:
                 raise InputError(f"{self._where}: the shapes at {name} do not follow from its input's") from None
         return macs
 
-    def _shapes(self, inputs: Mapping[str, Shape]) -> dict[str, Shape]:
+    def shapes(self, inputs: Mapping[str, Shape]) -> dict[str, Shape]:
+        """Those of its tensors, as far as they follow from the inputs'."""
         graph = self._model.graph
         del graph.value_info[:]
         for value in graph.output:
