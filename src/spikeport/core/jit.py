@@ -1,7 +1,9 @@
 """How every Numba kernel is compiled: cached on disk, free of the GIL, and announced the first time."""
 
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -35,11 +37,25 @@ def divisor(value: int) -> tuple[int, int]:
 
 
 def _compiled(function: F, **options: bool) -> F:
+    # Numba tells a stale cache only by the kernel's own file, so its name there also stands for those that it inlines.
+    sources = b"".join(Path(path).read_bytes() for path in sorted(_files_inlined(function.__globals__, set())))
+    function.__qualname__ += f"_{zlib.crc32(sources):08x}"
     dispatcher = _njit(function, nogil=True, error_model="numpy", **options)
     # Numba tries the package's folder, then the user's cache. If neither can be written, each process compiles.
     with suppress(RuntimeError):
         dispatcher.enable_caching()
     return cast(F, dispatcher)
+
+
+def _files_inlined(names: dict[str, Any], found: set[str]) -> set[str]:
+    """Adds the files from which a module takes compiled functions, and those from which they do."""
+    for value in names.values():
+        if type(value).__module__.startswith("numba.") and hasattr(value, "__wrapped__"):
+            theirs = value.__wrapped__.__globals__
+            if theirs is not names and theirs["__file__"] not in found:
+                found.add(theirs["__file__"])
+                _files_inlined(theirs, found)
+    return found
 
 
 class _Announcer(event.Listener):

@@ -1,0 +1,39 @@
+import subprocess
+import sys
+
+OUTER = """
+from middle import doubled
+from spikeport.core.jit import lean_kernel
+
+@lean_kernel
+def outer():
+    return doubled()
+"""
+MIDDLE = """
+from inner import value
+from spikeport.core.jit import inlined
+
+@inlined
+def doubled():
+    return 2 * value()
+"""
+INNER = """
+from spikeport.core.jit import inlined
+
+@inlined
+def value():
+    return {}
+"""
+
+
+def test_a_cached_kernel_follows_an_upgrade_of_what_it_inlines(tmp_path):
+    def result_and_cache_hits():
+        code = "from outer import outer; print(outer(), sum(outer.stats.cache_hits.values()))"
+        return subprocess.check_output([sys.executable, "-B", "-c", code], cwd=tmp_path, text=True).split()
+
+    for name, text in (("outer", OUTER), ("middle", MIDDLE), ("inner", INNER.format(1))):
+        (tmp_path / f"{name}.py").write_text(text)
+    assert result_and_cache_hits() == ["2", "0"]
+    assert result_and_cache_hits() == ["2", "1"]
+    (tmp_path / "inner.py").write_text(INNER.format(21))
+    assert result_and_cache_hits() == ["42", "0"]
