@@ -16,10 +16,13 @@ MAX_SLICES = 2**30
 _SLICES_A_BLOCK = 4096
 
 
-def slice_events(recording: Recording, slice_us: int, masked: Sequence[tuple[int, int]] = ()) -> Iterator[Spikes]:
+def slice_events(
+    recording: Recording, slice_us: int, masked: Sequence[tuple[int, int]] = (), extra: int = 0
+) -> Iterator[Spikes]:
     """Blocks of slices as spikes of shape (1, height, width), with no regard to polarity.
 
-    An event on an edge is in the later slice. The pixels in `masked`, as (x, y), are never active.
+    An event on an edge is in the later slice. The pixels in `masked`, as (x, y), are never active. If there is any
+    slice, `extra` silent ones follow the last.
     """
     width, height = recording.size
     shape = (1, height, width)
@@ -50,13 +53,13 @@ def slice_events(recording: Recording, slice_us: int, masked: Sequence[tuple[int
             done += len(starts) - 1
             if len(starts) > 1:
                 yield Spikes(shape, starts, index[: starts[-1]])
-    if any_event:
-        yield Spikes(shape, np.array([0, len(open_slice)], np.int64), open_slice)
-        done += 1
-    total = done if origin is None or stop is None else -(-(stop - origin) // slice_us)
+    total = max(done + any_event, 0 if origin is None or stop is None else -(-(stop - origin) // slice_us))
     _check_length(recording, total, slice_us)
-    for first in range(done, total, _SLICES_A_BLOCK):
-        yield Spikes.silent(shape, min(total - first, _SLICES_A_BLOCK))
+    for first in range(done, total + extra if total else 0, _SLICES_A_BLOCK):
+        starts = np.full(min(total + extra - first, _SLICES_A_BLOCK) + 1, len(open_slice), np.int64)
+        starts[0] = 0
+        yield Spikes(shape, starts, open_slice)
+        open_slice = open_slice[:0]
 
 
 def _check_length(recording: Recording, slices: int, slice_us: int) -> None:

@@ -19,7 +19,7 @@ def encode_spikes(recording: Recording, encoder: Encoder, chip: Backend) -> Iter
     """Blocks of the encoder's spikes from rest, one tick for each slice, with the chip's latency taken out."""
     chip.reset()
     early = latency = chip.graph.depth(OUTPUT)
-    for block in _then_silence(slice_events(recording, encoder.slice_us, encoder.masked_on(recording.size)), latency):
+    for block in slice_events(recording, encoder.slice_us, encoder.masked_on(recording.size), latency):
         spikes = chip.run({INPUT: block})[OUTPUT]
         dropped = min(early, spikes.ticks)
         early -= dropped
@@ -51,14 +51,6 @@ def pack_codes(blocks: list[Spikes], encoder: Encoder, shape: tuple[int, int]) -
         _set_bits(block.starts, block.index, first, encoder.bits, frames)
         first += block.ticks
     return frames.reshape(len(frames), *shape)
-
-
-def _then_silence(blocks: Iterable[Spikes], ticks: int) -> Iterator[Spikes]:
-    block = None
-    for block in blocks:
-        yield block
-    if block is not None:
-        yield Spikes.silent(block.shape, ticks)
 
 
 def whole_frames(blocks: Iterable[Spikes], bits: int) -> Iterator[Spikes]:

@@ -50,6 +50,10 @@ class Tally:
             self._spikes[name] += count
         return counts
 
+    @property
+    def synops(self) -> int:
+        return sum(synops for synops, _ in self._synops.values())
+
     def counts(self, overflows: Mapping[str, int] | None = None) -> ChipCounts:
         graph, ticks = self._graph, self._ticks
         synapses = dict.fromkeys(self._synops, 0)

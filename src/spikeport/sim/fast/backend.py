@@ -67,6 +67,9 @@ class FastBackend(Backend):
     def counts(self) -> ChipCounts:
         return self._tally.counts({name: layer.overflows for name, layer in self._layers.items()})
 
+    def operations(self) -> tuple[int, int]:
+        return self._tally.synops, 0
+
     def close(self) -> None:
         if self._pool is not None:
             self._pool.shutdown()

@@ -17,6 +17,8 @@ RING = 64
 
 @lean_kernel
 def advance(
+    raster: np.ndarray,
+    done: int,
     neuron: Any,
     geometry: tuple[int, int],
     routes: np.ndarray,
@@ -32,8 +34,6 @@ def advance(
     ring: np.ndarray,
     sums: np.ndarray,
     strips: np.ndarray,
-    raster: np.ndarray,
-    done: int,
 ) -> int:
     """Run each strip of rows for a block of ticks, after `done` earlier ones. Returns the overflows.
 

@@ -48,7 +48,7 @@ class GridLayer:
         edges = np.arange(count + 1) * layout.height // count
         strips, narrow = np.stack([edges[:-1], edges[1:]], axis=1), largest_sum(projections) < 2**15
         room = int(np.diff(edges).max()) * layout.line_words * LANES
-        self._shares = [
+        self._shares: list[tuple[Any, ...]] = [
             (aligned_zeros(room, np.int16 if narrow else np.int32), strips[n::shares].copy()) for n in range(shares)
         ]
         self._ticks = self.overflows = 0
@@ -56,17 +56,8 @@ class GridLayer:
     def advance(self, raster: np.ndarray, drive: np.ndarray | None, mapper: Mapper) -> None:
         """Fill this layer's words in every row of `raster` but the first."""
         bias = self._bias if drive is None else self._biases(drive)
-        fixed: tuple[Any, ...] = (
-            self._neuron,
-            self._geometry,
-            *self._wiring,
-            self._u,
-            self._v,
-            self._awake,
-            bias,
-            self._ring,
-        )
-        self.overflows += sum(mapper(lambda share: grid.advance(*fixed, *share, raster, self._ticks), self._shares))
+        fixed = (self._neuron, self._geometry, *self._wiring, self._u, self._v, self._awake, bias, self._ring)
+        self.overflows += sum(mapper(lambda share: grid.advance(raster, self._ticks, *fixed, *share), self._shares))
         self._ticks += len(raster) - 1
 
     def state(self) -> State:
