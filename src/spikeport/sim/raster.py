@@ -1,17 +1,20 @@
 """Spikes as bits: the dense form of `Spikes`, in which they pass between layers and are counted.
 
-A raster is a uint32 array with a row for each tick, of which each layer has some words. Kernels read `LANES` words at a
-time, so a row has that many spare at its end.
+A raster is a uint32 array with a row for each tick, of which each layer has some words. A row begins with an index:
+item `n` is set if any word from `n * LANES` up to `(n + 1) * LANES` may be. So an empty stretch costs next to nothing to
+read or to clear. Kernels read `LANES` words at a time, so a row has that many spare at its end.
 """
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from spikeport.core.jit import divisor, lean_kernel
-from spikeport.core.lanes import LANES, at, bit_count, lowest_bit, set_items
+from spikeport.core.jit import divisor, inlined, lean_kernel
+from spikeport.core.lanes import LANES, at, bit_count, load, lowest_bit, set_items, store
 from spikeport.core.spikes import Shape, Spikes
 
 
@@ -27,14 +30,14 @@ class Layout:
     height: int
     width: int
     depth: int
-    first: int
+    first: int = 0
     """Its first word."""
 
     @classmethod
-    def of(cls, shape: Shape, *, planar: bool, first: int = 0) -> "Layout":
+    def of(cls, shape: Shape, *, planar: bool) -> "Layout":
         channels, height, width = (*shape, 1, 1)[:3]
         planes = channels if planar and height * width > 1 else 1
-        return cls(shape, planes, height, width, channels // planes, first)
+        return cls(shape, planes, height, width, channels // planes)
 
     @cached_property
     def line_words(self) -> int:
@@ -64,10 +67,9 @@ class Layout:
         return sites.transpose(0, 1, 4, 2, 3)
 
     def write(self, spikes: Spikes | np.ndarray, raster: np.ndarray) -> None:
-        """Put spikes, or booleans of shape (ticks, *shape), into a planar layout."""
+        """Put spikes, or booleans of shape (ticks, *shape), into a planar layout that is blank."""
         line = self.width * self.depth
         if isinstance(spikes, Spikes):
-            raster[:, self.first : self.stop] = 0
             _set_bits(spikes.starts, spikes.index, *divisor(line), -line % LANES, self.first, raster)
         else:
             flags = np.ascontiguousarray(spikes).reshape(-1).view(np.int8)
@@ -81,7 +83,7 @@ class Layout:
         starts, index = np.zeros(len(raster) + 1, np.int64), np.empty(count, np.int32)
         if count:
             lines = (self.line_words, *divisor(self.line_words))
-            _list_bits(raster, self.first, self.words, *lines, self.width, self._first_line, starts, index)
+            _list_bits(raster, self.first, self.stop, *lines, self.width, self._first_line, starts, index)
         return Spikes(self.shape, starts, index)
 
     @cached_property
@@ -90,8 +92,55 @@ class Layout:
         return np.add.outer(np.arange(self.width), np.arange(self.depth) * self.height * self.width).ravel()
 
 
-def blank_raster(ticks: int, words: int) -> np.ndarray:
-    return np.zeros((ticks, words + LANES), np.uint32)
+def side_by_side(layouts: Mapping[str, Layout]) -> dict[str, Layout]:
+    """The same layouts, each with a place in one raster."""
+    words = sum(layout.words for layout in layouts.values())
+    placed, first = {}, (words // (LANES - 1) // LANES + 2) * LANES
+    for name, layout in layouts.items():
+        placed[name] = replace(layout, first=first)
+        first += layout.words
+    return placed
+
+
+def blank_raster(ticks: int, layouts: Iterable[Layout]) -> np.ndarray:
+    return np.zeros((ticks, max((layout.stop for layout in layouts), default=0) + LANES), np.uint32)
+
+
+@inlined
+def busy_words(row: Any, word: int, stop: int) -> tuple[int, int]:
+    """The next `LANES` words of `row[word:stop]` in which any is set: where they begin, and a bit for each that is."""
+    while word < stop:
+        if row[at(word >> 5)]:
+            busy = set_items(row, word, stop)
+            if busy:
+                return word, busy
+        listed = set_items(row, (word >> 5) + 1, (stop >> 5) + 1)
+        word = (word >> 5) + 1 + lowest_bit(listed | 1 << LANES) << 5
+    return stop, 0
+
+
+@inlined
+def other_words(row: Any, chunk: int, busy: int, stop: int) -> tuple[int, int]:
+    """`busy_words` after the first of these."""
+    return (chunk, busy & busy - 1) if busy & busy - 1 else busy_words(row, chunk + LANES, stop)
+
+
+@lean_kernel
+def rewind(raster: np.ndarray) -> None:
+    """Move the last row to the first, and clear the others. A single row is cleared."""
+    chunks = (raster.shape[1] - 1) // LANES
+    for t in range(len(raster)):
+        row = raster[t]
+        for first in range(0, chunks, LANES):
+            listed = set_items(row, first, chunks)
+            while listed:
+                chunk = first + lowest_bit(listed)
+                listed &= listed - 1
+                if 0 < t == len(raster) - 1:
+                    store(raster[0], chunk * LANES, load(row, chunk * LANES))
+                    raster[0, chunk] = 1
+                store(row, chunk * LANES, 0)
+                row[chunk] = 0
 
 
 def mark(spikes: Spikes, flags: np.ndarray, first: int) -> None:
@@ -111,10 +160,12 @@ def _set_bits(
     starts: np.ndarray, index: np.ndarray, factor: int, shift: int, padding: int, first: int, raster: np.ndarray
 ) -> None:
     for t in range(len(raster)):
-        words = raster[t, first:]
+        row = raster[t]
         for i in range(starts[t], starts[t + 1]):
             bit = index[at(i)] + (index[at(i)] * factor >> shift) * padding
-            words[at(bit >> 5)] |= 1 << (bit & 31)
+            word = first + (bit >> 5)
+            row[at(word)] |= 1 << (bit & 31)
+            row[at(word >> 5)] = 1
 
 
 @lean_kernel
@@ -130,6 +181,7 @@ def _pack(flags: np.ndarray, line: int, lines: int, first: int, raster: np.ndarr
                     for i in range(place, begin + line):
                         value |= (flags[i] != 0) << (i - place)
                 raster[t, at(word)] = value
+                raster[t, at(word >> 5)] |= value
                 word += 1
 
 
@@ -137,8 +189,11 @@ def _pack(flags: np.ndarray, line: int, lines: int, first: int, raster: np.ndarr
 def _count_bits(raster: np.ndarray, first: int, stop: int) -> int:
     count = 0
     for t in range(len(raster)):
-        for word in range(first, stop):
-            count += bit_count(raster[t, at(word)])
+        chunk, busy = busy_words(raster[t], first, stop)
+        while busy:
+            for word in range(chunk, min(chunk + LANES, stop)):
+                count += bit_count(raster[t, at(word)])
+            chunk, busy = busy_words(raster[t], chunk + LANES, stop)
     return count
 
 
@@ -146,7 +201,7 @@ def _count_bits(raster: np.ndarray, first: int, stop: int) -> int:
 def _list_bits(
     raster: np.ndarray,
     first: int,
-    size: int,
+    stop: int,
     line_words: int,
     factor: int,
     shift: int,
@@ -157,16 +212,14 @@ def _list_bits(
 ) -> None:
     count = 0
     for t in range(len(raster)):
-        words = raster[t, first:]
-        for chunk in range(0, size, LANES):
-            busy = set_items(words, chunk, size)
-            while busy:
-                word = chunk + lowest_bit(busy)
-                busy &= busy - 1
-                y = word * factor >> shift
-                firing, bit = np.int64(words[at(word)]), (word - y * line_words) * LANES
-                while firing:
-                    index[at(count)] = y * width + places[at(bit + lowest_bit(firing))]
-                    firing &= firing - 1
-                    count += 1
+        chunk, busy = busy_words(raster[t], first, stop)
+        while busy:
+            word = chunk + lowest_bit(busy)
+            chunk, busy = other_words(raster[t], chunk, busy, stop)
+            y = (word - first) * factor >> shift
+            firing, bit = np.int64(raster[t, at(word)]), (word - first - y * line_words) * LANES
+            while firing:
+                index[at(count)] = y * width + places[at(bit + lowest_bit(firing))]
+                firing &= firing - 1
+                count += 1
         starts[t + 1] = count

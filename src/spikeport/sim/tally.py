@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from spikeport.core.jit import divisor, lean_kernel
-from spikeport.core.lanes import LANES, at, bit_count, flagged, load, lowest_bit, set_items, spread, total, where
+from spikeport.core.lanes import LANES, at, bit_count, flagged, load, lowest_bit, spread, total, where
 from spikeport.core.spikes import Shape, Spikes
 from spikeport.hw.graph import Conv, Graph, Projection
 from spikeport.sim.counters import ChipCounts, LayerCounts
-from spikeport.sim.raster import Layout, blank_raster
+from spikeport.sim.raster import Layout, blank_raster, busy_words, side_by_side
 
-_NO_RASTER = blank_raster(0, 0)
+_NO_RASTER = blank_raster(0, ())
 _WORDS_AT_ONCE = 2**20
 
 
@@ -24,9 +24,10 @@ class Tally:
 
     def __init__(self, graph: Graph, layouts: Mapping[str, Layout] = MappingProxyType({})) -> None:
         self._graph, self._rastered = graph, layouts
-        self._layouts = {
-            name: layouts.get(name) or Layout.of(shape, planar=True) for name, shape in graph.shapes.items()
+        apart = {
+            name: side_by_side({name: Layout.of(shape, planar=True)})[name] for name, shape in graph.shapes.items()
         }
+        self._layouts = apart | dict(layouts)
         self._fan_outs = [_FanOut(projection, self._layouts[projection.source]) for projection in graph.projections]
         self.reset()
 
@@ -99,12 +100,9 @@ class _FanOut:
         if self._uniform is None:
             kinds = replace(layout, height=table.shape[1])
             lines = kinds.arranged(table[:, :, columns].transpose(3, 0, 1, 2).astype(np.int32))
-            firsts = np.add.outer(np.arange(layout.planes) * kinds.height, rows).ravel() * layout.line_words
-            self._tables: tuple[Any, ...] = (
-                firsts - np.arange(len(firsts)) * layout.line_words,
-                *divisor(layout.line_words),
-                *lines,
-            )
+            firsts = np.add.outer(np.arange(layout.planes) * kinds.height, rows).ravel()
+            leads = (firsts - np.arange(len(firsts))) * layout.line_words
+            self._tables: tuple[Any, ...] = (leads, *divisor(layout.line_words), *lines)
 
     def of(self, spikes: Spikes | np.ndarray) -> tuple[int, int, int]:
         """The spikes, synapses and effective synapses of the source's list, or of its part of a raster."""
@@ -113,11 +111,11 @@ class _FanOut:
             count = spikes.count if isinstance(spikes, Spikes) else layout.count(spikes)
             return count, self._uniform[0] * count, self._uniform[1] * count
         if not isinstance(spikes, Spikes):
-            return _look_up(spikes, layout.first, layout.words, *self._tables)
+            return _look_up(spikes, layout.first, layout.stop, *self._tables)
         totals, step = np.zeros(3, np.int64), max(1, _WORDS_AT_ONCE // layout.words)
         for first in range(0, spikes.ticks, step):
             part = spikes.window(first, first + step)
-            layout.write(part, raster := blank_raster(part.ticks, layout.words))
+            layout.write(part, raster := blank_raster(part.ticks, [layout]))
             totals += self.of(raster)
         return tuple(totals.tolist())
 
@@ -135,7 +133,7 @@ def _kinds(conv: Conv, source: Shape, axis: int) -> tuple[np.ndarray, np.ndarray
 def _look_up(
     raster: np.ndarray,
     first: int,
-    size: int,
+    stop: int,
     leads: np.ndarray,
     factor: int,
     shift: int,
@@ -145,19 +143,17 @@ def _look_up(
     """`leads` has, for each line, what leads from one of its words to that word's tile in the tables."""
     spikes = synops = effective = 0
     for t in range(len(raster)):
-        words = raster[t, first:]
-        for chunk in range(0, size, LANES):
-            busy = set_items(words, chunk, size)
-            if not busy:
-                continue
+        chunk, busy = busy_words(raster[t], first, stop)
+        while busy:
             some, weighted = spread(0), spread(0)
             while busy:
-                word = chunk + lowest_bit(busy)
+                word = chunk + lowest_bit(busy) - first
                 busy &= busy - 1
-                firing, place = words[at(word)], (word + leads[at(word * factor >> shift)]) * LANES
+                firing, place = raster[t, at(first + word)], (word + leads[at(word * factor >> shift)]) * LANES
                 some = some + where(flagged(firing), load(all_synapses, place), 0)
                 weighted = weighted + where(flagged(firing), load(with_weight, place), 0)
                 spikes += bit_count(firing)
             synops += total(some)
             effective += total(weighted)
+            chunk, busy = busy_words(raster[t], chunk + LANES, stop)
     return spikes, synops, effective

@@ -20,7 +20,7 @@ from spikeport.sim.counters import ChipCounts
 from spikeport.sim.fast.grid_layer import GridLayer
 from spikeport.sim.fast.slots import SlotLayer
 from spikeport.sim.feeds import feed_window
-from spikeport.sim.raster import Layout, blank_raster
+from spikeport.sim.raster import Layout, blank_raster, rewind, side_by_side
 from spikeport.sim.tally import Tally
 
 _WORDS_A_BLOCK = 2**21
@@ -40,10 +40,12 @@ class FastBackend(Backend):
             for pop in graph.populations
             if pop.name not in self._slots
         }
-        self._layouts, self._words = _lay_out(graph, needs)
+        self._layouts = _lay_out(graph, needs)
+        # Its first row is the last tick of the block before.
+        self._room = self._raster = blank_raster(1, self._layouts.values())
         try:
             order = [name for name in TopologicalSorter(needs).static_order() if name in needs]
-            self._block = max(1, _WORDS_A_BLOCK // max(self._words, 1))
+            self._block = max(1, _WORDS_A_BLOCK // self._raster.size)
         except CycleError:
             # Within one tick, no layer depends on another.
             order, self._block = list(needs), 1
@@ -52,14 +54,14 @@ class FastBackend(Backend):
         self._tally = Tally(graph, self._layouts)
         spiking = {port.name for port in graph.inputs if port.drives is None}
         self._listed = spiking - self._layouts.keys() | {slots.source for slots in self._slots.values()}
-        # Its first row is the last tick of the block before.
-        self._raster = blank_raster(1, self._words)
 
     def reset(self) -> None:
         for layer in self._layers.values():
             layer.reset()
         self._tally.reset()
-        self._raster[0] = 0
+        if self._grids:
+            self._rewind()
+            rewind(self._raster)
 
     def state(self, name: str) -> State:
         return self._layers[self.graph.population(name).name].state()
@@ -105,18 +107,24 @@ class FastBackend(Backend):
 
     def _run_grids(self, sent: Feed, ticks: int) -> np.ndarray:
         """Returns the raster of these ticks."""
-        if len(self._raster) <= ticks:
-            last, self._raster = self._raster[0], blank_raster(ticks + 1, self._words)
-            self._raster[0] = last
-        raster = self._raster[: ticks + 1]
+        self._rewind()
+        if len(self._room) <= ticks:
+            self._room = blank_raster(ticks + 1, self._layouts.values())
+            self._room[0] = self._raster[0]
+        raster = self._raster = self._room[: ticks + 1]
         for name in sent.keys() & self._layouts:
             self._layouts[name].write(sent[name], raster[1:])
         for layer in self._grids.values():
             drive = None if layer.driver is None else np.asarray(sent[layer.driver])
             threaded = self._threads > 1 and layer.population.neurons * ticks >= _UPDATES_FOR_THREADS
             layer.advance(raster, drive, self._on_threads if threaded else map)
-        raster[0] = raster[-1]
         return raster[1:]
+
+    def _rewind(self) -> None:
+        """Keep only the last tick."""
+        if len(self._raster) > 1:
+            rewind(self._raster)
+            self._raster = self._raster[:1]
 
     def _on_threads(self, work: Callable[[Any], int], shares: Sequence[Any]) -> list[int]:
         """This thread takes the first share itself, which saves waking one and waiting for it."""
@@ -129,13 +137,12 @@ def _as_list(spikes: Spikes | np.ndarray) -> Spikes:
     return spikes if isinstance(spikes, Spikes) else Spikes.from_dense(spikes)
 
 
-def _lay_out(graph: Graph, needs: dict[str, set[str]]) -> tuple[dict[str, Layout], int]:
-    """A place in the raster for each layer of `needs` and each that they hear, and the words that these take."""
-    layouts, words, heard = {}, 0, set(needs).union(*needs.values())
-    for name, shape in graph.shapes.items():
-        if name in heard:
-            layouts[name] = Layout.of(shape, planar=name not in needs, first=words)
-            words = layouts[name].stop
-    if words * LANES > 4 * MAX_NEURONS:
+def _lay_out(graph: Graph, needs: dict[str, set[str]]) -> dict[str, Layout]:
+    """A place in the raster for each layer of `needs`, and each that they hear."""
+    heard = set(needs).union(*needs.values())
+    layouts = {
+        name: Layout.of(shape, planar=name not in needs) for name, shape in graph.shapes.items() if name in heard
+    }
+    if sum(layout.words for layout in layouts.values()) * LANES > 4 * MAX_NEURONS:
         raise LimitError(f"the graph's layers are too tall for their width to simulate; make rows of {LANES} or more")
-    return layouts, words
+    return side_by_side(layouts)

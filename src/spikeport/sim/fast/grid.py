@@ -10,6 +10,7 @@ import numpy as np
 from spikeport.core.jit import inlined, lean_kernel
 from spikeport.core.lanes import LANES, at, flagged, load, lowest_bit, set_items, spread, store, where
 from spikeport.sim.fast.tiles import fill, resets, step_tile
+from spikeport.sim.raster import busy_words, other_words
 
 RING = 64
 """The ticks ahead for which delayed input is held."""
@@ -38,7 +39,7 @@ def advance(
     """Run each strip of rows for a block of ticks, after `done` earlier ones. Returns the overflows.
 
     `geometry` is the layer's first word in the raster, and the words of a line. Tick `t` reads row `t` of
-    the raster, and writes the next. `bias` has no row, one, or one for each tick. `sums` is zero between ticks.
+    the raster, and writes the next, which is blank. `bias` has no row, one, or one for each tick. `sums` is zero between ticks.
     """
     (first_word, line_words), tables = geometry, (lines, groups, patches, pieces, weights)
     overflows = 0
@@ -63,46 +64,45 @@ def advance(
                 sums[i] += ring[tick % RING, i]
                 ring[tick % RING, i] = 0
             biases = min(t, len(bias) - 1) * len(u)
-            overflows += _update(neuron, first, stop, u, v, awake, sums, bias, biases, raster[t + 1, first_word:])
+            overflows += _update(neuron, first, stop, (u, v, awake, sums, bias), biases, raster[t + 1], first_word)
     return overflows
 
 
 @inlined
 def _deliver(
-    raster: Any, heard: Any, route: Any, tables: Any, strip: Any, sums: Any, awake: Any, ring: Any, tick: int
+    row: Any, heard: Any, route: Any, tables: Any, strip: Any, sums: Any, awake: Any, ring: Any, tick: int
 ) -> None:
     """Add what some lines of a source send to a strip."""
     (top, bottom, row_tiles), (lines, groups, patches, pieces, weights) = strip, tables
-    words, line_words, factor, shift = raster[route.first_word :], route.line_words, route.line_factor, route.line_shift
+    first_word, line_words, factor, shift = route.first_word, route.line_words, route.line_factor, route.line_shift
     own_lines, own_groups, group_shift, delays = route.lines, route.groups, route.group_shift, route.delays
-    stop, whole = heard[1] * line_words, (1 << (1 << group_shift)) - 1
-    for chunk in range(heard[0] * line_words, stop, LANES):
-        busy = set_items(words, chunk, stop)
-        while busy:
-            word = chunk + lowest_bit(busy)
-            busy &= busy - 1
-            number = word * factor >> shift
-            line = lines[at(own_lines + number)]
-            first_patch, y = line.patch, line.row
-            firing, first_bit = np.int64(words[at(word)]), (word - number * line_words) * LANES
-            waiting = _busy_groups(firing, group_shift)
-            while waiting:
-                bit = lowest_bit(waiting)
-                waiting &= waiting - 1
-                group = groups[at(own_groups + (first_bit + bit >> group_shift))]
-                patch = patches[at(first_patch + group.patch + (firing >> bit & whole))]
-                first_tile, source = (y - top) * row_tiles + group.tile, patch.weights
-                place = group.pieces + max(patch.top, top - y) * group.across
-                end = min(patch.bottom, bottom - y) * row_tiles
-                while pieces[at(place)].tile < end:
-                    piece = pieces[at(place)]
-                    tile, run, lanes = first_tile + piece.tile, source + piece.weights, piece.lanes
-                    place += 1
-                    if delays:
-                        _postpone(tile * LANES, run, lanes, weights, delays, ring, tick)
-                        continue
-                    store(sums, tile * LANES, load(sums, tile * LANES) + where(flagged(lanes), load(weights, run), 0))
-                    awake[at(tile)] = 1
+    stop, whole = first_word + heard[1] * line_words, (1 << (1 << group_shift)) - 1
+    chunk, busy = busy_words(row, first_word + heard[0] * line_words, stop)
+    while busy:
+        word = chunk + lowest_bit(busy) - first_word
+        chunk, busy = other_words(row, chunk, busy, stop)
+        number = word * factor >> shift
+        line = lines[at(own_lines + number)]
+        first_patch, y = line.patch, line.row
+        firing, first_bit = np.int64(row[at(first_word + word)]), (word - number * line_words) * LANES
+        waiting = _busy_groups(firing, group_shift)
+        while waiting:
+            bit = lowest_bit(waiting)
+            waiting &= waiting - 1
+            group = groups[at(own_groups + (first_bit + bit >> group_shift))]
+            patch = patches[at(first_patch + group.patch + (firing >> bit & whole))]
+            first_tile, source = (y - top) * row_tiles + group.tile, patch.weights
+            place = group.pieces + max(patch.top, top - y) * group.across
+            end = min(patch.bottom, bottom - y) * row_tiles
+            while pieces[at(place)].tile < end:
+                piece = pieces[at(place)]
+                tile, run, lanes = first_tile + piece.tile, source + piece.weights, piece.lanes
+                place += 1
+                if delays:
+                    _postpone(tile * LANES, run, lanes, weights, delays, ring, tick)
+                    continue
+                store(sums, tile * LANES, load(sums, tile * LANES) + where(flagged(lanes), load(weights, run), 0))
+                awake[at(tile)] = 1
 
 
 @inlined
@@ -125,20 +125,22 @@ def _busy_groups(word: Any, group_shift: int) -> int:
 
 
 @inlined
-def _update(
-    neuron: Any, first: int, stop: int, u: Any, v: Any, awake: Any, sums: Any, bias: Any, biases: int, words: Any
-) -> int:
-    """Step the tiles that are awake, and write a word of spikes for every tile."""
-    overflows = 0
-    fill(words, first, stop, 0)
+def _update(neuron: Any, first: int, stop: int, state: Any, biases: int, row: Any, first_word: int) -> int:
+    """Step the tiles that are awake, and write their spikes. `biases` is where this tick's begin, if there are any."""
+    (u, v, awake, sums, bias), overflows = state, 0
     for chunk in range(first, stop, LANES):
-        waiting = set_items(awake, chunk, stop)
+        waiting, any_fired = set_items(awake, chunk, stop), 0
         while waiting:
             tile = chunk + lowest_bit(waiting)
             waiting &= waiting - 1
             place, target = tile * LANES, (tile - first) * LANES
             own_bias = load(bias, biases + place) if biases >= 0 else spread(0)
-            words[at(tile)], awake[at(tile)], count = step_tile(neuron, u, v, place, load(sums, target), own_bias)
+            fired, awake[at(tile)], count = step_tile(neuron, u, v, place, load(sums, target), own_bias)
             store(sums, target, 0)
+            row[at(first_word + tile)] = fired
+            any_fired |= fired
             overflows += count
+        if any_fired:
+            # Another thread may set these entries of the index too, so they are not read.
+            row[at(first_word + chunk >> 5)] = row[at(first_word + min(chunk + LANES, stop) - 1 >> 5)] = 1
     return overflows
