@@ -7,6 +7,7 @@ import numpy as np
 
 from benchmarks.speed import commands, inputs, latency
 from benchmarks.speed.harness import ROOT, Contender, compare, measure, number
+from spikeport.core.units import parse_size
 from tests.readers import writers
 
 PAGE = ROOT / "docs" / "speed.md"
@@ -21,7 +22,11 @@ NETWORKS = {
     "PilotNet LIF": {"name": "pilotnet"},
     "NIR CNN": {"name": "cnn"},
 }
-JELLY = Contender("SpikingJelly", "torch_networks:in_spikingjelly", PEERS)
+DENSE = [
+    Contender("SpikingJelly", "torch_networks:in_spikingjelly", PEERS),
+    Contender("Norse", "torch_networks:in_norse", PEERS),
+    Contender("snnTorch", "torch_networks:in_snntorch", PEERS),
+]
 
 
 def ours(function):
@@ -42,16 +47,22 @@ def default_encoder():
     return compare(CLIPS, ours("ours:encode"), peers)
 
 
+def sparse():
+    sensors, neurons = ("128x128", "640x480", "1280x720"), ("lif", "adaptive")
+    jobs = [
+        ({"source": 20 / parse_size(sensor).pixels, "sensor": sensor, "neuron": neuron}, 1)
+        for sensor in sensors
+        for neuron in neurons
+    ]
+    timings = iter(measure(ours("ours:encode"), jobs))
+    return [{"sensor": sensor} | {f"`{neuron}`, ms": str(next(timings)) for neuron in neurons} for sensor in sensors]
+
+
 def networks():
     inputs.store_networks()
-    peers = [
-        JELLY,
-        Contender("Norse", "torch_networks:in_norse", PEERS),
-        Contender("snnTorch", "torch_networks:in_snntorch", PEERS),
-        # SLAYER has no periodic reset, which PilotNet uses.
-        Contender("SLAYER", "slayer_networks:in_slayer", tolerance=0.05),
-    ]
-    return compare(NETWORKS, ours("ours:network"), peers)
+    # SLAYER has no periodic reset, which PilotNet uses.
+    slayer = Contender("SLAYER", "slayer_networks:in_slayer", tolerance=0.05)
+    return compare(NETWORKS, ours("ours:network"), [*DENSE, slayer])
 
 
 def lava():
@@ -63,8 +74,8 @@ def lava():
 
 def activity():
     jobs = [({"name": "random", "sensor": sensor, "activity": share}, 2) for sensor in SENSORS for share in ACTIVITIES]
-    mine, theirs = (np.array([t.median for t in measure(each, jobs)]) for each in (ours("ours:network"), JELLY))
-    leads = (theirs / mine).reshape(len(SENSORS), -1)
+    mine, *theirs = (np.array([t.median for t in measure(each, jobs)]) for each in (ours("ours:network"), *DENSE))
+    leads = (np.min(theirs, axis=0) / mine).reshape(len(SENSORS), -1)
     return [
         {"sensor": sensor}
         | {f"{share:.1%} active": f"{number(lead, 2)}x" for share, lead in zip(ACTIVITIES, row, strict=True)}
@@ -139,7 +150,7 @@ def start_up():
 TABLES = {
     table.__name__: table
     for table in (
-        *(spike_tbr, default_encoder, networks, lava, activity, pipelines, training, reading, start_up),
+        *(spike_tbr, default_encoder, sparse, networks, lava, activity, pipelines, training, reading, start_up),
         *(commands.growth, latency.latencies),
     )
 }

@@ -1,14 +1,14 @@
 """Spikes as bits: the dense form of `Spikes`, in which they pass between layers and are counted.
 
 A raster is a uint32 array with a row for each tick, of which each layer has some words. A row begins with an index:
-item `n` is set if any word from `n * LANES` up to `(n + 1) * LANES` may be. So an empty stretch costs next to nothing to
-read or to clear. Kernels read `LANES` words at a time, so a row has that many spare at its end.
+item `n` is set if any word from `n * LANES` up to `(n + 1) * LANES` may be. So an empty stretch costs next to nothing
+to read or to clear. Kernels read `LANES` words at a time, so a row has some spare at its end.
 """
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,32 +20,29 @@ from spikeport.core.spikes import Shape, Spikes
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a layer's neurons lie in a raster: in (plane, y, x, depth) order, each line of x and depth in whole words.
-
-    A kernel writes its channels side by side, as the depth. Users' arrays have them apart, as planes.
-    """
+    """Where a layer's neurons lie in a raster: in (y, x, channel) order, with each line of one `y` in whole words."""
 
     shape: Shape
-    planes: int
-    height: int
-    width: int
-    depth: int
     first: int = 0
     """Its first word."""
 
-    @classmethod
-    def of(cls, shape: Shape, *, planar: bool) -> "Layout":
-        channels, height, width = (*shape, 1, 1)[:3]
-        planes = channels if planar and height * width > 1 else 1
-        return cls(shape, planes, height, width, channels // planes)
+    @cached_property
+    def image(self) -> Shape:
+        """The shape as (channels, height, width)."""
+        return (*self.shape, 1, 1)[:3]
+
+    @cached_property
+    def line(self) -> int:
+        """The neurons in a line."""
+        return self.image[0] * self.image[2]
 
     @cached_property
     def line_words(self) -> int:
-        return -(-self.width * self.depth // LANES)
+        return -(-self.line // LANES)
 
     @cached_property
     def words(self) -> int:
-        return self.planes * self.height * self.line_words
+        return self.image[1] * self.line_words
 
     @cached_property
     def stop(self) -> int:
@@ -53,8 +50,8 @@ class Layout:
 
     def arranged(self, values: np.ndarray) -> np.ndarray:
         """From (n, *shape) to (n, lines, the bits of a line), with zeros where there is no neuron."""
-        lines = np.zeros((len(values), self.planes * self.height, self.line_words * LANES), values.dtype)
-        self._neurons(lines)[:] = values.reshape(len(values), self.planes, self.depth, self.height, self.width)
+        lines = np.zeros((len(values), self.image[1], self.line_words * LANES), values.dtype)
+        self._neurons(lines)[:] = values.reshape(len(values), *self.image)
         return lines
 
     def restored(self, lines: np.ndarray) -> np.ndarray:
@@ -62,48 +59,52 @@ class Layout:
         return self._neurons(lines).copy().reshape(self.shape)
 
     def _neurons(self, lines: np.ndarray) -> np.ndarray:
-        padded = lines.reshape(-1, self.planes, self.height, self.line_words * LANES)
-        sites = padded[..., : self.width * self.depth].reshape(*padded.shape[:3], self.width, self.depth)
-        return sites.transpose(0, 1, 4, 2, 3)
+        channels, height, width = self.image
+        sites = lines.reshape(-1, height, self.line_words * LANES)[..., : self.line]
+        return sites.reshape(-1, height, width, channels).transpose(0, 3, 1, 2)
 
     def write(self, spikes: Spikes | np.ndarray, raster: np.ndarray) -> None:
-        """Put spikes, or booleans of shape (ticks, *shape), into a planar layout that is blank."""
-        line = self.width * self.depth
+        """Put spikes, or booleans of shape (ticks, *shape), into this layer's words, which are blank."""
+        channels, height, width = self.image if self.image[1:] != (1, 1) else (1, 1, self.line)
         if isinstance(spikes, Spikes):
-            _set_bits(spikes.starts, spikes.index, *divisor(line), -line % LANES, self.first, raster)
+            area, padding = height * width, -self.line % LANES
+            _set_bits(
+                spikes.starts, spikes.index, channels, area, divisor(area), divisor(width), padding, self.first, raster
+            )
         else:
             flags = np.ascontiguousarray(spikes).reshape(-1).view(np.int8)
-            _pack(flags, line, self.planes * self.height, self.first, raster)
+            _pack(flags, (channels, height, width), _spaced(channels), self.line_words, self.first, raster)
 
     def count(self, raster: np.ndarray) -> int:
         return _count_bits(raster, self.first, self.stop)
 
     def read(self, raster: np.ndarray, count: int) -> Spikes:
-        """The `count` spikes of a layout that has one plane."""
+        """This layer's spikes, of which there are `count`."""
         starts, index = np.zeros(len(raster) + 1, np.int64), np.empty(count, np.int32)
         if count:
             lines = (self.line_words, *divisor(self.line_words))
-            _list_bits(raster, self.first, self.stop, *lines, self.width, self._first_line, starts, index)
+            _list_bits(raster, self.first, self.stop, *lines, self.image[2], self._first_line, starts, index)
         return Spikes(self.shape, starts, index)
 
     @cached_property
     def _first_line(self) -> np.ndarray:
         """The index of each of its neurons."""
-        return np.add.outer(np.arange(self.width), np.arange(self.depth) * self.height * self.width).ravel()
+        channels, height, width = self.image
+        return np.add.outer(np.arange(width), np.arange(channels) * height * width).ravel()
 
 
-def side_by_side(layouts: Mapping[str, Layout]) -> dict[str, Layout]:
-    """The same layouts, each with a place in one raster."""
-    words = sum(layout.words for layout in layouts.values())
-    placed, first = {}, (words // (LANES - 1) // LANES + 2) * LANES
-    for name, layout in layouts.items():
-        placed[name] = replace(layout, first=first)
-        first += layout.words
-    return placed
+def side_by_side(shapes: Mapping[str, Shape]) -> dict[str, Layout]:
+    """A place in one raster for each layer."""
+    words = sum(Layout(shape).words for shape in shapes.values())
+    layouts, first = {}, (words // (LANES - 1) // LANES + 2) * LANES
+    for name, shape in shapes.items():
+        layouts[name] = Layout(shape, first)
+        first = layouts[name].stop
+    return layouts
 
 
 def blank_raster(ticks: int, layouts: Iterable[Layout]) -> np.ndarray:
-    return np.zeros((ticks, max((layout.stop for layout in layouts), default=0) + LANES), np.uint32)
+    return np.zeros((ticks, max((layout.stop for layout in layouts), default=0) + 2 * LANES), np.uint32)
 
 
 @inlined
@@ -128,7 +129,7 @@ def other_words(row: Any, chunk: int, busy: int, stop: int) -> tuple[int, int]:
 @lean_kernel
 def rewind(raster: np.ndarray) -> None:
     """Move the last row to the first, and clear the others. A single row is cleared."""
-    chunks = (raster.shape[1] - 1) // LANES
+    chunks = raster.shape[1] // LANES
     for t in range(len(raster)):
         row = raster[t]
         for first in range(0, chunks, LANES):
@@ -157,32 +158,56 @@ def _mark(starts: np.ndarray, index: np.ndarray, first: int, flags: np.ndarray) 
 
 @lean_kernel
 def _set_bits(
-    starts: np.ndarray, index: np.ndarray, factor: int, shift: int, padding: int, first: int, raster: np.ndarray
+    starts: np.ndarray,
+    index: np.ndarray,
+    channels: int,
+    area: int,
+    by_area: tuple[int, int],
+    by_width: tuple[int, int],
+    padding: int,
+    first: int,
+    raster: np.ndarray,
 ) -> None:
     for t in range(len(raster)):
         row = raster[t]
         for i in range(starts[t], starts[t + 1]):
-            bit = index[at(i)] + (index[at(i)] * factor >> shift) * padding
-            word = first + (bit >> 5)
-            row[at(word)] |= 1 << (bit & 31)
-            row[at(word >> 5)] = 1
+            channel = index[at(i)] * by_area[0] >> by_area[1]
+            site = index[at(i)] - channel * area
+            bit = first * LANES + site * channels + (site * by_width[0] >> by_width[1]) * padding + channel
+            row[at(bit >> 5)] |= 1 << (bit & 31)
+            row[at(bit >> 10)] = 1
+
+
+@lru_cache(maxsize=16)
+def _spaced(channels: int) -> np.ndarray:
+    """For each pattern of a few pixels in a row, the same bits `channels` apart. They fit in a word."""
+    pixels = np.arange(next(count for count in (8, 4, 2, 1) if (count - 1) * channels < LANES))
+    return (np.arange(1 << len(pixels))[:, None] >> pixels & 1) @ (np.int64(1) << pixels * channels)
 
 
 @lean_kernel
-def _pack(flags: np.ndarray, line: int, lines: int, first: int, raster: np.ndarray) -> None:
+def _pack(flags: np.ndarray, image: Shape, spaced: np.ndarray, line_words: int, first: int, raster: np.ndarray) -> None:
+    (channels, height, width), pixels, begin = image, lowest_bit(len(spaced)), 0
     for t in range(len(raster)):
-        word = first
-        for begin in range(t * lines * line, (t + 1) * lines * line, line):
-            for place in range(begin, begin + line, LANES):
-                if place + LANES <= len(flags):
-                    value = set_items(flags, place, begin + line)
-                else:
-                    value = 0
-                    for i in range(place, begin + line):
-                        value |= (flags[i] != 0) << (i - place)
-                raster[t, at(word)] = value
-                raster[t, at(word >> 5)] |= value
-                word += 1
+        row = raster[t]
+        for channel in range(channels):
+            for y in range(height):
+                for x in range(0, width, LANES):
+                    if begin + x + LANES <= len(flags):
+                        firing = set_items(flags, begin + x, begin + width)
+                    else:
+                        firing = 0
+                        for i in range(width - x):
+                            firing |= (flags[begin + x + i] != 0) << i
+                    bit = (first + y * line_words) * LANES + x * channels + channel
+                    while firing:
+                        pair = spaced[at(firing & len(spaced) - 1)] << (bit & 31)
+                        row[at(bit >> 5)] |= pair
+                        row[at((bit >> 5) + 1)] |= pair >> LANES
+                        row[at(bit >> 10)] = row[at(bit + LANES >> 10)] = 1
+                        firing >>= pixels
+                        bit += pixels * channels
+                begin += width
 
 
 @lean_kernel

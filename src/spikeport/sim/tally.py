@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
@@ -24,9 +23,7 @@ class Tally:
 
     def __init__(self, graph: Graph, layouts: Mapping[str, Layout] = MappingProxyType({})) -> None:
         self._graph, self._rastered = graph, layouts
-        apart = {
-            name: side_by_side({name: Layout.of(shape, planar=True)})[name] for name, shape in graph.shapes.items()
-        }
+        apart = {name: side_by_side({name: shape})[name] for name, shape in graph.shapes.items()}
         self._layouts = apart | dict(layouts)
         self._fan_outs = [_FanOut(projection, self._layouts[projection.source]) for projection in graph.projections]
         self.reset()
@@ -84,7 +81,7 @@ class _FanOut:
     """
 
     def __init__(self, projection: Projection, layout: Layout) -> None:
-        weight, source = projection.weight, layout.shape
+        weight, source = projection.weight, layout.image
         present = np.stack([np.ones(weight.shape, np.bool_), weight != 0], axis=-1)
         if isinstance(projection, Conv):
             taps = present.reshape(projection.groups, -1, *present.shape[1:]).sum(axis=1)
@@ -92,16 +89,17 @@ class _FanOut:
             by_row = np.einsum("ay,cyxk->caxk", y_taps, taps.reshape(source[0], *taps.shape[2:]))
             table = np.einsum("bx,caxk->cabk", x_taps, by_row)
         else:
-            rows, columns = np.arange(layout.height), np.arange(layout.width)
-            table = present.sum(axis=0).reshape(-1, layout.height, layout.width, 2)
+            rows, columns = np.arange(source[1]), np.arange(source[2])
+            table = present.sum(axis=0).reshape(*source, 2)
         self.synapses = int(np.bincount(rows) @ table[..., 0].sum(axis=0) @ np.bincount(columns))
         self._layout = layout
         self._uniform = table[0, 0, 0].tolist() if (table == table[0, 0, 0]).all() else None
         if self._uniform is None:
-            kinds = replace(layout, height=table.shape[1])
-            lines = kinds.arranged(table[:, :, columns].transpose(3, 0, 1, 2).astype(np.int32))
-            firsts = np.add.outer(np.arange(layout.planes) * kinds.height, rows).ravel()
-            leads = (firsts - np.arange(len(firsts))) * layout.line_words
+            by_kind = table[:, :, columns].transpose(3, 0, 1, 2).astype(np.int32)
+            lines, leads = (
+                Layout(by_kind.shape[1:]).arranged(by_kind),
+                (rows - np.arange(len(rows))) * layout.line_words,
+            )
             self._tables: tuple[Any, ...] = (leads, *divisor(layout.line_words), *lines)
 
     def of(self, spikes: Spikes | np.ndarray) -> tuple[int, int, int]:

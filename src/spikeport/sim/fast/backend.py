@@ -42,7 +42,7 @@ class FastBackend(Backend):
         }
         self._layouts = _lay_out(graph, needs)
         # Its first row is the last tick of the block before.
-        self._room = self._raster = blank_raster(1, self._layouts.values())
+        self._rows = self._raster = blank_raster(1, self._layouts.values())
         try:
             order = [name for name in TopologicalSorter(needs).static_order() if name in needs]
             self._block = max(1, _WORDS_A_BLOCK // self._raster.size)
@@ -108,10 +108,10 @@ class FastBackend(Backend):
     def _run_grids(self, sent: Feed, ticks: int) -> np.ndarray:
         """Returns the raster of these ticks."""
         self._rewind()
-        if len(self._room) <= ticks:
-            self._room = blank_raster(ticks + 1, self._layouts.values())
-            self._room[0] = self._raster[0]
-        raster = self._raster = self._room[: ticks + 1]
+        if len(self._rows) <= ticks:
+            self._rows = blank_raster(ticks + 1, self._layouts.values())
+            self._rows[0] = self._raster[0]
+        raster = self._raster = self._rows[: ticks + 1]
         for name in sent.keys() & self._layouts:
             self._layouts[name].write(sent[name], raster[1:])
         for layer in self._grids.values():
@@ -140,9 +140,7 @@ def _as_list(spikes: Spikes | np.ndarray) -> Spikes:
 def _lay_out(graph: Graph, needs: dict[str, set[str]]) -> dict[str, Layout]:
     """A place in the raster for each layer of `needs`, and each that they hear."""
     heard = set(needs).union(*needs.values())
-    layouts = {
-        name: Layout.of(shape, planar=name not in needs) for name, shape in graph.shapes.items() if name in heard
-    }
+    layouts = side_by_side({name: shape for name, shape in graph.shapes.items() if name in heard})
     if sum(layout.words for layout in layouts.values()) * LANES > 4 * MAX_NEURONS:
         raise LimitError(f"the graph's layers are too tall for their width to simulate; make rows of {LANES} or more")
-    return side_by_side(layouts)
+    return layouts

@@ -38,23 +38,21 @@ def advance(
 ) -> int:
     """Run each strip of rows for a block of ticks, after `done` earlier ones. Returns the overflows.
 
-    `geometry` is the layer's first word in the raster, and the words of a line. Tick `t` reads row `t` of
-    the raster, and writes the next, which is blank. `bias` has no row, one, or one for each tick. `sums` is zero between ticks.
+    `geometry` is the layer's first word in the raster, and the words of a line. Tick `t` reads row `t` of the raster,
+    and writes the next, which is blank. `bias` has no row, one, or one for each tick. `sums` is zero between ticks.
     """
     (first_word, line_words), tables = geometry, (lines, groups, patches, pieces, weights)
     overflows = 0
     for number in range(len(strips)):
         top, bottom = strips[number, 0], strips[number, 1]
-        first, stop = top * line_words, bottom * line_words
+        first, stop, strip = top * line_words, bottom * line_words, (top, bottom, line_words)
         for t in range(len(raster) - 1):
             tick = done + t + 1
             for r in range(len(routes)):
                 route = routes[r]
                 low = max(top * route.stride - route.padding, 0)
                 high = min((bottom - 1) * route.stride - route.padding + route.span, route.height)
-                for plane in range(0, route.planes * route.height, route.height):
-                    heard, strip = (plane + low, plane + high), (top, bottom, line_words)
-                    _deliver(raster[t], heard, route, tables, strip, sums, awake[first:], ring, tick)
+                _deliver(raster[t], (low, high), route, tables, strip, sums, awake[first:], ring, tick)
             if resets(neuron, tick) or t < len(bias) or len(ring):
                 fill(awake, first, stop, 1)
             if resets(neuron, tick):

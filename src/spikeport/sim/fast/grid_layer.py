@@ -43,9 +43,9 @@ class GridLayer:
 
         # Strips run many ticks without meeting, so they cannot feed each other.
         alone = any(projection.source == population.name for projection in projections)
-        shares = 1 if alone else max(1, min(threads, layout.height, size // _NEURONS_A_THREAD))
-        count = 1 if alone else min(layout.height, -(-size // (_NEURONS_A_STRIP * shares)) * shares)
-        edges = np.arange(count + 1) * layout.height // count
+        shares = 1 if alone else max(1, min(threads, layout.image[1], size // _NEURONS_A_THREAD))
+        count = 1 if alone else min(layout.image[1], -(-size // (_NEURONS_A_STRIP * shares)) * shares)
+        edges = np.arange(count + 1) * layout.image[1] // count
         strips, narrow = np.stack([edges[:-1], edges[1:]], axis=1), largest_sum(projections) < 2**15
         room = int(np.diff(edges).max()) * layout.line_words * LANES
         self._shares: list[tuple[Any, ...]] = [

@@ -41,13 +41,12 @@ def patches(projection: Projection, source: Layout) -> Patches:
         return _conv_patches(projection, source)
     if projection.delay is not None:
         return dense_patches(projection.weight, source, 1)
-    bits, lines = source.width * source.depth, source.planes * source.height
-    group = _largest_group(lambda group: lines * -(-bits // group) * len(projection.weight))
+    group = _largest_group(lambda group: source.image[1] * -(-source.line // group) * len(projection.weight))
     return dense_patches(projection.weight, source, group)
 
 
 def dense_patches(matrix: np.ndarray, source: Layout, group: int) -> Patches:
-    groups = -(-source.width * source.depth // group)
+    groups = -(-source.line // group)
     lines = source.arranged(matrix)[..., : groups * group].transpose(1, 2, 0)
     table = _patterns(lines.reshape(len(lines), groups, group, 1, len(matrix)))
     kinds, phases = np.arange(len(lines)), np.arange(groups)
@@ -95,32 +94,29 @@ class _Axis(NamedTuple):
 
 def _conv_patches(conv: Conv, source: Layout) -> Patches:
     y, x = (_Axis(*side) for side in zip(conv.weight.shape[2:], conv.stride, conv.padding, conv.dilation, strict=True))
-    taps, depth, outputs = _spread_taps(conv, y, x), source.depth, len(conv.weight)
-    kinds = source.planes * y.stride
+    taps, channels, outputs = _spread_taps(conv, y, x), source.shape[0], len(conv.weight)
 
     def period(group: int) -> tuple[np.ndarray, ...]:
-        """For each (phase, bit) of groups: its depth, its phase along x, and its first column in the group's patch."""
-        column, channel = np.divmod(np.arange(math.lcm(group, depth * x.stride)).reshape(-1, group), depth)
+        """For each (phase, bit) of groups: its channel, its phase along x, and its first column in the patch."""
+        column, channel = np.divmod(np.arange(math.lcm(group, channels * x.stride)).reshape(-1, group), channels)
         phase, first = x.landing(column)
         return channel, phase, first - first[:, :1]
 
     def pattern_size(group: int) -> int:
         offsets = period(group)[2]
-        return kinds * len(offsets) * y.slots * (int(offsets.max()) + x.slots) * outputs
+        return y.stride * len(offsets) * y.slots * (int(offsets.max()) + x.slots) * outputs
 
     group = _largest_group(pattern_size)
     channel, phase, offsets = period(group)
-    singles = np.zeros((*offsets.shape, offsets.max() + x.slots, kinds, y.slots, outputs), np.int16)
+    singles = np.zeros((*offsets.shape, offsets.max() + x.slots, y.stride, y.slots, outputs), np.int16)
     phase_of, bit_of, slot_of = np.ogrid[: len(offsets), :group, : x.slots]
-    by_bit = taps.reshape(source.planes, depth, *taps.shape[1:]).transpose(1, 4, 5, 0, 2, 3, 6)[channel, phase]
-    singles[phase_of, bit_of, offsets[..., None] + slot_of] = by_bit.reshape(*by_bit.shape[:3], *singles.shape[3:])
-    table = _patterns(singles.transpose(3, 0, 1, 4, 2, 5).reshape(kinds, *offsets.shape, y.slots, -1))
+    singles[phase_of, bit_of, offsets[..., None] + slot_of] = taps.transpose(0, 3, 4, 1, 2, 5)[channel, phase]
+    table = _patterns(singles.transpose(3, 0, 1, 4, 2, 5).reshape(y.stride, *offsets.shape, y.slots, -1))
 
-    plane, row = np.divmod(np.arange(source.planes * source.height), source.height)
-    y_phase, tops = y.landing(row)
-    first_bits = np.arange(0, source.width * depth, group)
-    lefts = x.landing(first_bits // depth)[1] * outputs
-    return Patches(group, table, plane * y.stride + y_phase, tops, first_bits // group % len(offsets), lefts)
+    kinds, tops = y.landing(np.arange(source.shape[1]))
+    first_bits = np.arange(0, source.line, group)
+    lefts = x.landing(first_bits // channels)[1] * outputs
+    return Patches(group, table, kinds, tops, first_bits // group % len(offsets), lefts)
 
 
 def _spread_taps(conv: Conv, y: _Axis, x: _Axis) -> np.ndarray:

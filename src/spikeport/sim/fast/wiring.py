@@ -19,7 +19,7 @@ def _record(*names: str, dtype: DTypeLike = np.int32) -> np.dtype[Any]:
 
 
 ROUTE = _record(
-    *("first_word", "planes", "height", "line_words", "line_factor", "line_shift", "stride", "padding", "span"),
+    *("first_word", "height", "line_words", "line_factor", "line_shift", "stride", "padding", "span"),
     *("group_shift", "lines", "groups", "delays"),
     dtype=np.int64,
 )
@@ -34,7 +34,7 @@ GROUP = _record("patch", "tile", "pieces", "across")
 """A group of a line: what it adds to the number of a patch, the first tile that it reaches in a row, where its pieces
 begin, and how many there are for each row."""
 
-PATCH = np.dtype([("weights", np.int32), ("top", np.int16), ("bottom", np.int16)])
+PATCH = np.dtype([("weights", np.int32), ("top", np.uint16), ("bottom", np.uint16)])
 """Where a patch begins in `Wiring.weights`, and the rows outside which it is zero."""
 
 PIECE = _record("tile", "weights", "lanes")
@@ -60,9 +60,9 @@ def wire(projections: Sequence[tuple[Projection, Layout]], target: Layout) -> Wi
     for route, (projection, source) in zip(routes, projections, strict=True):
         own = patches(projection, source)
         _, phases, patterns, rows, run = own.table.shape
-        route["first_word"], route["planes"], route["height"] = source.first, source.planes, source.height
+        route["first_word"], route["height"] = source.first, source.image[1]
         route["line_words"], (route["line_factor"], route["line_shift"]) = source.line_words, divisor(source.line_words)
-        route["group_shift"], route["span"] = own.group.bit_length() - 1, source.height
+        route["group_shift"], route["span"] = own.group.bit_length() - 1, source.image[1]
         if isinstance(projection, Conv):
             route["stride"], route["padding"] = projection.stride[0], projection.padding[0]
             route["span"] = (projection.weight.shape[2] - 1) * projection.dilation[0] + 1
@@ -87,7 +87,7 @@ def _cut(own: Patches, target: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarr
     """Each group's first tile, first piece and pieces a row, and the pieces. Groups that lie alike share them."""
     rows, run = own.table.shape[3:]
     left, right = (edge[own.phases] + own.lefts for edge in _extent(own.table.any(axis=(0, 2, 3))))
-    left, right = left.clip(0), right.clip(None, target.width * target.depth)
+    left, right = left.clip(0), right.clip(None, target.line)
     tile = left // LANES
     ways = np.stack([own.lefts, left, right], axis=1) - tile[:, None] * LANES
     ways[right <= left] = 0
