@@ -76,6 +76,8 @@ def _deliver(
     own_lines, own_groups, group_shift, delays = route.lines, route.groups, route.group_shift, route.delays
     stop, whole = first_word + heard[1] * line_words, (1 << (1 << group_shift)) - 1
     chunk, busy = busy_words(row, first_word + heard[0] * line_words, stop)
+    # Patches that land alike, as those of one pixel's channels do, wait here to be added in one go.
+    held, sources, count = (0, 0, 0), (0, 0, 0, 0), 0
     while busy:
         word = chunk + lowest_bit(busy) - first_word
         chunk, busy = other_words(row, chunk, busy, stop)
@@ -89,25 +91,48 @@ def _deliver(
             waiting &= waiting - 1
             group = groups[at(own_groups + (first_bit + bit >> group_shift))]
             patch = patches[at(first_patch + group.patch + (firing >> bit & whole))]
-            first_tile, source = (y - top) * row_tiles + group.tile, patch.weights
-            place = group.pieces + max(patch.top, top - y) * group.across
-            end = min(patch.bottom, bottom - y) * row_tiles
-            while pieces[at(place)].tile < end:
-                piece = pieces[at(place)]
-                tile, run, lanes = first_tile + piece.tile, source + piece.weights, piece.lanes
-                place += 1
-                if delays:
-                    _postpone(tile * LANES, run, lanes, weights, delays, ring, tick)
-                    continue
-                store(sums, tile * LANES, load(sums, tile * LANES) + where(flagged(lanes), load(weights, run), 0))
-                awake[at(tile)] = 1
+            landing = (
+                (y - top) * row_tiles + group.tile,
+                group.pieces + max(patch.top, top - y) * group.across,
+                min(patch.bottom, bottom - y) * row_tiles,
+            )
+            if delays:
+                _postpone(landing, patch.weights, pieces, weights, delays, ring, tick)
+                continue
+            if (landing[0] ^ held[0]) | (landing[1] ^ held[1]) | (landing[2] ^ held[2]) | count & 4:
+                _add(held, sources, count, pieces, weights, sums, awake)
+                held, count = landing, 0
+            sources, count = (np.int64(patch.weights), sources[0], sources[1], sources[2]), count + 1
+    _add(held, sources, count, pieces, weights, sums, awake)
 
 
 @inlined
-def _postpone(target: int, run: int, lanes: int, weights: Any, delays: int, ring: Any, tick: int) -> None:
-    for lane in range(LANES):
-        if lanes >> lane & 1:
-            ring[(tick + weights[run + delays + lane]) % RING, target + lane] += weights[run + lane]
+def _add(landing: Any, sources: Any, count: int, pieces: Any, weights: Any, sums: Any, awake: Any) -> None:
+    first_tile, place, end = landing
+    while count and pieces[at(place)].tile < end:
+        piece = pieces[at(place)]
+        tile, run, lanes = first_tile + piece.tile, piece.weights, piece.lanes
+        added = load(weights, sources[0] + run)
+        if count > 1:
+            added = added + load(weights, sources[1] + run)
+        if count > 2:
+            added = added + load(weights, sources[2] + run)
+        if count > 3:
+            added = added + load(weights, sources[3] + run)
+        store(sums, tile * LANES, load(sums, tile * LANES) + where(flagged(lanes), added, 0))
+        awake[at(tile)] = 1
+        place += 1
+
+
+@inlined
+def _postpone(landing: Any, source: int, pieces: Any, weights: Any, delays: int, ring: Any, tick: int) -> None:
+    first_tile, place, end = landing
+    while pieces[place].tile < end:
+        target, run = (first_tile + pieces[place].tile) * LANES, source + pieces[place].weights
+        for lane in range(LANES):
+            if pieces[place].lanes >> lane & 1:
+                ring[(tick + weights[run + delays + lane]) % RING, target + lane] += weights[run + lane]
+        place += 1
 
 
 @inlined

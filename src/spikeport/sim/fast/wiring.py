@@ -87,6 +87,8 @@ def _cut(own: Patches, target: Layout) -> tuple[np.ndarray, np.ndarray, np.ndarr
     """Each group's first tile, first piece and pieces a row, and the pieces. Groups that lie alike share them."""
     rows, run = own.table.shape[3:]
     left, right = (edge[own.phases] + own.lefts for edge in _extent(own.table.any(axis=(0, 2, 3))))
+    # Out to whole tiles, so that a few zero weights do not set a pixel's channels apart.
+    left, right = np.maximum(left & -LANES, own.lefts), np.minimum(right + -right % LANES, own.lefts + run)
     left, right = left.clip(0), right.clip(None, target.line)
     tile = left // LANES
     ways = np.stack([own.lefts, left, right], axis=1) - tile[:, None] * LANES
