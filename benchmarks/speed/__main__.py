@@ -73,13 +73,15 @@ def lava():
 
 
 def activity():
-    jobs = [({"name": "random", "sensor": sensor, "activity": share}, 2) for sensor in SENSORS for share in ACTIVITIES]
+    works = {f"2-16-32 convs, {sensor}": {"name": "random", "sensor": sensor} for sensor in SENSORS}
+    works |= {"64-64 conv, 32x32": {"name": "wide"}, "784-512 dense": {"name": "dense"}}
+    jobs = [(work | {"activity": share}, 2) for work in works.values() for share in ACTIVITIES]
     mine, *theirs = (np.array([t.median for t in measure(each, jobs)]) for each in (ours("ours:network"), *DENSE))
-    leads = (np.min(theirs, axis=0) / mine).reshape(len(SENSORS), -1)
+    leads = (np.min(theirs, axis=0) / mine).reshape(len(works), -1)
     return [
-        {"sensor": sensor}
+        {"network": label}
         | {f"{share:.1%} active": f"{number(lead, 2)}x" for share, lead in zip(ACTIVITIES, row, strict=True)}
-        for sensor, row in zip(SENSORS, leads, strict=True)
+        for label, row in zip(works, leads, strict=True)
     ]
 
 

@@ -11,7 +11,7 @@ from spikeport.bundle.graph_file import dump_graph, load_graph
 from spikeport.core.units import parse_size
 from spikeport.events.frames import ternary_frames
 from spikeport.events.recording import EVENT
-from spikeport.hw.graph import Conv, Graph, Input, Population
+from spikeport.hw.graph import Conv, Dense, Graph, Input, Population
 
 DATA = Path(os.environ.get("SPIKEPORT_DATA", "SPIKEPORT_DATA is not set")).resolve()
 WORK = ROOT / "build" / "bench"
@@ -45,12 +45,24 @@ def conv_lif(sensor, channels):
     return Graph((port,), populations, projections, (source,))
 
 
+def one_layer(name):
+    """A 3x3 conv from 64 channels to 64 on 32 x 32, or a dense layer from 784 neurons to 512."""
+    wide = name == "wide"
+    weight = 2 * np.rint(np.random.default_rng(0).normal(0, 6, (64, 64, 3, 3) if wide else (512, 784)))
+    port = Input("in", (64, 32, 32) if wide else (1, 28, 28))
+    link = Conv("in", "out", weight, padding=(1, 1)) if wide else Dense("in", "out", weight)
+    return Graph((port,), (Population("out", link.output_shape(port.shape), 4095, 2048, 63),), (link,), ("out",))
+
+
 def network(name, sensor=None, activity=None, ticks=None):
     """A chip graph, and its input as (samples, ticks, channels, height, width). `ticks` takes one sample's first."""
     if name == "random":
         graph = conv_lif(sensor, (2, 16, 32))
         ticks = min(max(2**20 // parse_size(sensor).pixels, 8), 200)
         return graph, np.random.default_rng(0).random((1, ticks, *graph.inputs[0].shape), np.float32) < activity
+    if name in ("wide", "dense"):
+        graph = one_layer(name)
+        return graph, np.random.default_rng(0).random((4, 25, *graph.inputs[0].shape), np.float32) < activity
     spikes = np.load(WORK / f"{name}.npy")
     return load_graph((WORK / f"{name}.safetensors").read_bytes(), name), spikes[:1, :ticks] if ticks else spikes
 

@@ -17,8 +17,8 @@ from spikeport.core.errors import LimitError
 from spikeport.hw.graph import MAX_WEIGHTS, Conv, Projection
 from spikeport.sim.raster import Layout
 
-_TABLE_SIZE = 2**19
-"""Groups are as large as keeps a table within this many weights, and so in a core's own cache."""
+_TABLE_SIZE = 2**20
+"""Groups are as large as keeps a table within this many weights, of which the common patterns stay in cache."""
 
 
 class Patches(NamedTuple):
