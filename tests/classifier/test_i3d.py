@@ -34,14 +34,23 @@ def test_any_size_gives_the_gradient_of_double_precision(layout, shape):
 def test_augmentation_varies_the_signal_and_adds_no_noise():
     frames = torch.zeros(40, 3, 40, 60)
     frames[:, 1:, 18:22, 27:33] = 0.5
-    varied = augment(frames, np.random.default_rng(0).spawn(40))
+    varied = augment(frames, np.random.default_rng(0).spawn(40), 0.3)
     assert frames.sum() == 40 * 24
     assert varied.min() == 0 and varied.max() <= 1
     assert varied[:, 0].sum() == 0 and varied.sum() == pytest.approx(varied[:, :, 8:32, 14:46].sum())
     assert len(varied.sum((1, 2, 3)).unique()) > 30
 
 
+@pytest.mark.parametrize("held", [0, 0.7])
+def test_the_share_held_of_chunks_repeat_frames(held):
+    frames = torch.zeros(200, 16, 12, 12)
+    frames[:, 0] = 1
+    varied = augment(frames, np.random.default_rng(0).spawn(200), held)
+    # A frame of such a chunk is held with a mean chance of 0.525.
+    assert (varied[:, 1].sum((1, 2)) > 0).float().mean() == pytest.approx(0.525 * held, rel=0.2)
+
+
 def test_a_chunk_is_augmented_alike_in_any_batch():
     frames = torch.rand(4, 2, 9, 9)
-    together = augment(frames, [np.random.default_rng(seed) for seed in range(4)])
-    assert torch.allclose(augment(frames[2:3], [np.random.default_rng(2)]), together[2:3], atol=1e-6)
+    together = augment(frames, [np.random.default_rng(seed) for seed in range(4)], 0.3)
+    assert torch.allclose(augment(frames[2:3], [np.random.default_rng(2)], 0.3), together[2:3], atol=1e-6)

@@ -142,6 +142,7 @@ def test_a_class_with_no_chunk_is_named(tmp_path):
         (None, {"width": float("nan")}, "--width"),
         (None, {"epochs": 1.5}, "epochs"),
         (None, {"batch": 1}, "--batch"),
+        (None, {"held": 70}, "--held"),
         (None, {"layout": "big"}, "--layout"),
         (None, {"chunk": "500"}, "--chunk"),
         (None, {"chunk": "1h"}, "shorten --chunk"),

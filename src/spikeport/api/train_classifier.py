@@ -80,6 +80,7 @@ def train_classifier(
     batch: int = DEFAULT_BATCH,
     learning_rate: float | None = None,
     augment: bool = True,
+    held: float = 0.3,
     noise: float | None = None,
     noise_file: PathLike | Recording | None = None,
     noise_spans: str | None = None,
@@ -111,6 +112,7 @@ def train_classifier(
         batch: The chunks in a step, over all of torchrun's processes.
         learning_rate: The peak of the schedule.
         augment: Whether to bend, thin, thicken and erase the training chunks.
+        held: The share of augmented chunks in which frames repeat, as behind a shut gate. Give 0.7 for one system.
         noise: The chance of one more event for each pixel and slice. Noise goes on every split.
         noise_file: A still recording to lay over the signal.
         noise_spans: Its still spans, as "0s-3s,16s-20.5s".
@@ -127,7 +129,7 @@ def train_classifier(
     check_keywords(reading, ReadOptions, "train_classifier")
     target = check_output(output, [data, setting, noise_file, *(data if isinstance(data, list | tuple) else ())])
     layout = layout or ("full" if width >= 1 else "compact")
-    _check_options(layout, width, pool, epochs, batch, learning_rate, seed)
+    _check_options(layout, width, pool, epochs, batch, learning_rate, held, seed)
     added = make_noise(noise, noise_file, noise_spans, noise_squeeze, hot_pixels)
     with using_threads(threads):
         dataset = _open(data, seed, reading)
@@ -157,6 +159,7 @@ def train_classifier(
             "batch": batch,
             "learning_rate": learning_rate or DEFAULT_LEARNING_RATE[layout],
             "augment": augment,
+            "held": held,
         }
         classifier, saved = fit_classifier(
             Dataset(dataset.name, splits["train"], splits["validation"], splits["test"]),
@@ -183,7 +186,14 @@ def train_classifier(
 
 
 def _check_options(
-    layout: str, width: float, pool: int | None, epochs: int | None, batch: int, rate: float | None, seed: int
+    layout: str,
+    width: float,
+    pool: int | None,
+    epochs: int | None,
+    batch: int,
+    rate: float | None,
+    held: float,
+    seed: int,
 ) -> None:
     if layout not in DEFAULT_LEARNING_RATE:
         raise InputError(f"--layout {layout!r} is unknown; choose from {', '.join(DEFAULT_LEARNING_RATE)}")
@@ -193,6 +203,7 @@ def _check_options(
         "--epochs": (epochs, 1, 10**6),
         "--batch": (batch, 2, MAX_BATCH),
         "--learning-rate": (rate, 1e-9, 1),
+        "--held": (held, 0, 1),
         "--seed": (seed, 0, 2**63 - 1),
     }
     for option, (value, low, high) in ranges.items():

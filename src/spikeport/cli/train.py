@@ -43,6 +43,10 @@ def classifier(
     batch: Annotated[int, Option(metavar="N", help="Chunks in a step.", rich_help_panel=_TRAINING)] = 32,
     learning_rate: Annotated[float | None, Option(help="The schedule's peak.", rich_help_panel=_TRAINING)] = None,
     augment: Annotated[bool, Option(help="Bend, thin, thicken and erase chunks.", rich_help_panel=_TRAINING)] = True,
+    held: Annotated[
+        float,
+        Option(metavar="SHARE", help="Of chunks with frames held, as behind a shut gate.", rich_help_panel=_TRAINING),
+    ] = 0.3,
     resume: Annotated[
         bool, Option("--resume", help="Carry on from the checkpoint beside MODEL.", rich_help_panel=_TRAINING)
     ] = False,

@@ -22,18 +22,19 @@ THIN = 0.7
 """The largest share of pixels that is dropped."""
 ERASE = 0.3
 """The largest side of the erased box, as a share of the frame's."""
-HELD = 0.3
-"""The share of chunks in which some frames repeat the one before, as they do behind a shut gate."""
 
 
-def augment(frames: Tensor, generators: Sequence[np.random.Generator]) -> Tensor:
-    """Vary chunks of shape (batch, time, height, width). Each draws from its own generator, and from nothing else."""
+def augment(frames: Tensor, generators: Sequence[np.random.Generator], held: float) -> Tensor:
+    """Vary chunks of shape (batch, time, height, width). Each draws from its own generator, and from nothing else.
+
+    In the share `held` of them, some frames repeat the one before, as they do behind a shut gate.
+    """
     length, height, width = frames.shape[1:]
     with torch.autocast(frames.device.type, enabled=False):
         keep = np.stack([_kept(rng, length, height, width) for rng in generators])
         frames = torch.where(torch.from_numpy(keep).to(frames.device), frames, 0)
         for number, rng in enumerate(generators):
-            if rng.random() < HELD:
+            if rng.random() < held:
                 shut = rng.random(length) < rng.uniform(0.3, 0.75)
                 frames[number] = frames[number, np.maximum.accumulate(np.where(shut, 0, np.arange(length)))]
         draws = torch.from_numpy(np.stack([rng.uniform(-1, 1, 40) for rng in generators])).to(frames)

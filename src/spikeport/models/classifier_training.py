@@ -57,6 +57,7 @@ class Recipe(Record):
     batch: int
     learning_rate: float
     augment: bool = True
+    held: float
 
 
 class _Learner(nn.Module):
@@ -77,7 +78,7 @@ class _Learner(nn.Module):
         frames = torch.from_numpy(np.stack([frames for frames, _ in read])).to(device)
         frames = self.cell.frames(frames, self._recipe.encoder.bits, self._pool) if self.cell else frames.float()
         if generators and self._recipe.augment:
-            frames = augment(frames, generators)
+            frames = augment(frames, generators, self._recipe.held)
         return self.i3d(frames), torch.tensor([label for _, label in read], device=device)
 
 
