@@ -8,8 +8,9 @@ from spikeport import InputError, SpikeportWarning, train_predictor
 from spikeport.cli.app import invoke
 from spikeport.events.scenes import scene_recordings
 from spikeport.models import fit
-from spikeport.models.predictor import load_predictor
-from spikeport.models.rollouts import Rollouts
+from spikeport.models.predictor import Predictor, PredictorConfig, load_predictor
+from spikeport.models.rollouts import LOWEST_BIAS, Rollouts
+from spikeport.models.sequences import SceneSequences
 from spikeport.models.store import load_model
 
 TINY = {"width": 8, "steps": 3, "batch": 2, "evaluator_effort": 0, "threads": 1}
@@ -75,6 +76,15 @@ def test_no_steps_from_the_built_in_keep_its_weights(folder, tmp_path):
     spikeport.compile(model, output=tmp_path / "bundle")
     ours = spikeport.load_bundle(tmp_path / "bundle").graph("encoder")
     assert all(np.array_equal(a.weight, b.weight) for a, b in zip(ours.projections, built_in.projections, strict=True))
+
+
+def test_training_lifts_a_bias_that_would_foresee_noise():
+    predictor = Predictor(PredictorConfig(width=8))
+    predictor.bias.data.fill_(-7)
+    lanes = Rollouts(predictor, SceneSequences("street64", 0).draw, (64, 64), 2, 0, 0.7)
+    with fit.training(None, {}, device="cpu") as trainer:
+        trainer.fit("predictor", lanes, lanes.loss, fit.Plan(2, reports=0))
+    assert predictor.bias.item() == pytest.approx(LOWEST_BIAS, abs=0.01)
 
 
 def test_one_recording_trains_the_baseline_and_says_what_it_was_scored_on(folder, tmp_path):

@@ -23,6 +23,8 @@ WARM_UP = 2
 """The frames at a sequence's start that are always sensed, and never scored."""
 
 SPIKE_WEIGHT = 0.01
+LOWEST_BIAS = -1.5
+"""The soft Esim4 cannot see stray pixels. With no floor, the bias can chase the logits down until noise is foreseen."""
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]
 """Gives a random run of ternary frames, of one size, and of the given length or shorter."""
@@ -83,6 +85,7 @@ class Rollouts(nn.Module):
         dtype, mine = compute_dtype(step.device), torch.from_numpy(lanes).to(step.device)
         guess, *parts = (part[mine].to(dtype) for part in self.carried)
         state: State = tuple(parts)
+        self.predictor.bias.data.clamp_(min=LOWEST_BIAS)
         frames, weights, bias = frames.to(dtype), self.predictor.encoder.weights(), self.predictor.bias.item()
         weights = [weight.to(dtype) for weight in weights]
         # Asked once, since each question to a GPU waits for all its work.
