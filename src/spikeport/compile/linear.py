@@ -8,7 +8,7 @@ import numpy as np
 from spikeport.core.errors import InputError
 from spikeport.core.spikes import Shape
 from spikeport.hw.graph import Pair
-from spikeport.hw.limits import check_weights
+from spikeport.hw.widening import check_weights
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from spikeport.core.spikes import Shape
 from spikeport.core.units import Size
 from spikeport.hw.fields import Fields
 from spikeport.hw.graph import MAX_LAYERS, MAX_NEURONS, Graph, Input
-from spikeport.hw.limits import check_weights, merge_groups
+from spikeport.hw.widening import check_weights, merge_groups
 
 LINEAR = ("Conv2d", "Linear", "Affine", "SumPool2d", "AvgPool2d", "Flatten", "Scale", "Delay")
 MAX_NODES = 4 * MAX_LAYERS

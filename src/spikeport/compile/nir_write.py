@@ -9,7 +9,7 @@ import numpy as np
 
 from spikeport.core.errors import InputError
 from spikeport.hw.graph import DECAY_ONE, MAX_DECAY, MAX_VTH, Conv, Dense, Graph, Population, Projection
-from spikeport.hw.limits import merge_groups
+from spikeport.hw.widening import merge_groups
 
 _NEVER = 1e-9
 """The share that a step takes from a state that does not leak, where NIR needs a finite time constant."""

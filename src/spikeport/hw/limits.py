@@ -1,7 +1,6 @@
 """Loihi 2's limits that span a whole layer. The ranges of single weights, thresholds and decays are the graph's own."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
 
@@ -12,8 +11,6 @@ from spikeport.hw.placement import CORE_WORDS, fan_in
 
 ACCUMULATOR_RANGE = (-(2**15), 2**15 - 1)
 """What one tick's dense input to a neuron may sum to. Lava's simulator does not model this; the chip wraps."""
-MAX_LAYER_WEIGHTS = 2**25
-"""More than the dense synapses of eight chips."""
 
 
 def check_limits(graph: Graph) -> list[str]:
@@ -56,27 +53,3 @@ def sum_range(matrices: Iterable[np.ndarray]) -> tuple[float, float]:
 
 def fits_accumulator(low: float, high: float) -> bool:
     return ACCUMULATOR_RANGE[0] <= low and high <= ACCUMULATOR_RANGE[1]
-
-
-def regroup(conv: Conv) -> Conv:
-    """The same convolution in few enough groups for Lava."""
-    groups = max(count for count in range(1, MAX_CONV_FIELD + 1) if conv.groups % count == 0)
-    return replace(conv, weight=merge_groups(f"layer {conv.target}", conv.weight, conv.groups, groups), groups=groups)
-
-
-def merge_groups(where: str, weight: np.ndarray, groups: int, fewer: int = 1) -> np.ndarray:
-    """A kernel of `groups` groups as one of `fewer`, with zeros where groups did not meet."""
-    merged = groups // fewer
-    if merged == 1:
-        return weight
-    check_weights(where, weight.size * merged)
-    wide = np.zeros((fewer, merged, len(weight) // groups, merged, *weight.shape[1:]), weight.dtype)
-    for number in range(merged):
-        wide[:, number, :, number] = weight.reshape(fewer, merged, -1, *weight.shape[1:])[:, number]
-    return wide.reshape(len(weight), -1, *weight.shape[2:])
-
-
-def check_weights(where: str, count: int) -> None:
-    """Refuse a layer before its weights are built."""
-    if count > MAX_LAYER_WEIGHTS:
-        raise LimitError(f"{where} would have {count:,} weights, past the limit of {MAX_LAYER_WEIGHTS:,}; shrink it")

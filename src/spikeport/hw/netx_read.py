@@ -25,8 +25,8 @@ from spikeport.hw.graph import (
     Population,
     Projection,
 )
-from spikeport.hw.limits import check_weights, regroup
 from spikeport.hw.netx_write import BIAS_EXP
+from spikeport.hw.widening import check_weights, regroup
 
 Fit = Callable[[str, np.ndarray], np.ndarray]
 """Brings a named layer's weights onto the chip's grid."""

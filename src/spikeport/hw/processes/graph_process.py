@@ -5,6 +5,7 @@ import numpy as np
 from spikeport.core.errors import LimitError
 from spikeport.hw import graph as chip
 from spikeport.hw.lava_needs import MAX_CONV_FIELD, lava_advice
+from spikeport.hw.widening import regroup
 
 try:
     from lava.magma.core.decorator import implements
@@ -100,19 +101,15 @@ def _conv(conv: chip.Conv, input_shape: tuple[int, ...]) -> Conv:
         raise LimitError(
             f"layer {conv.target}: Lava takes no kernel, stride, padding or dilation past {MAX_CONV_FIELD}"
         )
-    groups = next(count for count in range(min(conv.groups, MAX_CONV_FIELD), 0, -1) if conv.groups % count == 0)
-    # Too many groups become fewer and wider ones, with zeros between the channels that were apart.
-    merged, (outputs, width, *kernel) = conv.groups // groups, conv.weight.shape
-    weight = np.zeros((outputs, merged, width, *kernel), int)
-    weight[np.arange(outputs), np.arange(outputs) // (outputs // conv.groups) % merged] = conv.weight
+    conv = regroup(conv)
     return Conv(
         # Lava's Conv is a true convolution, so the kernel is flipped.
-        weight=weight.reshape(outputs, -1, *kernel)[:, :, ::-1, ::-1].transpose(0, 3, 2, 1).copy(),
+        weight=conv.weight.astype(int)[:, :, ::-1, ::-1].transpose(0, 3, 2, 1).copy(),
         input_shape=input_shape,
         stride=conv.stride[::-1],
         padding=conv.padding[::-1],
         dilation=conv.dilation[::-1],
-        groups=groups,
+        groups=conv.groups,
     )
 
 
