@@ -1,4 +1,4 @@
-"""The manual's Python examples, its first page's commands, and the notebook all run."""
+"""The manual's Python examples, its first page's commands and the notebook all run, and its other commands parse."""
 
 import re
 import shlex
@@ -6,10 +6,11 @@ from pathlib import Path
 
 import nbformat
 import pytest
+import typer
 from nbclient import NotebookClient
 
 import spikeport
-from spikeport.cli.app import invoke
+from spikeport.cli.app import build_app, invoke
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -45,6 +46,16 @@ def test_the_first_pages_commands_run(users_folder):
     assert {"walk.gif", "walk.npy", "gate.gif", "report.html", "encoder"} <= {
         path.name for path in users_folder.iterdir()
     }
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_pages_commands_have_only_options_that_exist(page):
+    script = "".join(block for _, block in blocks(page, "sh")).replace("\\\n", " ")
+    for line in re.findall(r"^spikeport (.*)", script, re.M):
+        command, words = typer.main.get_command(build_app()), shlex.split(line, comments=True)
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        assert command.make_context(line, words).params
 
 
 def test_scenario_22_the_notebook_runs_and_shows_tables(tmp_path):

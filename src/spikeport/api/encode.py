@@ -12,7 +12,7 @@ from spikeport.bundle.recognition import GRAPH
 from spikeport.core.errors import warn
 from spikeport.core.files import PathLike, check_output
 from spikeport.core.options import check_keywords, pick
-from spikeport.core.progress import say, task
+from spikeport.core.progress import task
 from spikeport.core.record import Record
 from spikeport.core.threads import using_threads
 from spikeport.core.units import format_duration, parse_size
@@ -24,6 +24,7 @@ from spikeport.sim.backends import BackendOptions, chips
 from spikeport.sim.encode import encode_all, encode_frames
 from spikeport.sim.fast.backend import FastBackend
 from spikeport.sim.frame_files import check_room, file_kind, gather_frames, write_frames
+from spikeport.sim.lava.estimate import announce
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -129,8 +130,7 @@ def encode(
 
     with using_threads(threads), chips(**pick(options, BackendOptions)) as open_chip:
         if open_chip.slow and expected:
-            seconds = open_chip.estimate(graph, expected * encoder.bits)
-            say(f"This takes about {format_duration(seconds * 1e6, digits=2)} on {open_chip.label}.")
+            announce(open_chip.estimate(graph, expected * encoder.bits), open_chip.label)
         chip = open_chip(GRAPH, graph)
         with task("Encoding", expected or None) as advance:
 

@@ -13,7 +13,6 @@ from spikeport.core.files import PathLike, check_outputs, write_bytes
 from spikeport.core.options import check_keywords, pick
 from spikeport.core.progress import say
 from spikeport.core.threads import using_threads
-from spikeport.core.units import format_duration
 from spikeport.events.noise import NoiseOptions, add_noise, make_noise
 from spikeport.events.opening import ReadOptions
 from spikeport.events.recording import Recording
@@ -24,6 +23,7 @@ from spikeport.sim.backends import BackendOptions, chips
 from spikeport.sim.batch import run_each
 from spikeport.sim.gate_options import GateOptions, check_gate_options
 from spikeport.sim.journal import Journal
+from spikeport.sim.lava.estimate import announce
 from spikeport.sim.pipeline import open_pipeline
 from spikeport.sim.result import RecordingResult
 
@@ -144,8 +144,7 @@ def _run_all(
         say(f"Going on after {len(results)} of {len(recordings)} recordings, which an earlier run finished.")
     if open_chip.slow and left and not left[0].live:
         advice = "" if journal or len(left) == 1 else " With -o RESULT.json, a stopped run can go on."
-        seconds = _estimate(bundle, left, gate, open_chip)
-        say(f"This takes about {format_duration(seconds * 1e6, digits=2)} on {open_chip.label}.{advice}")
+        announce(_estimate(bundle, left, gate, open_chip), open_chip.label, advice)
     for result in run_each(partial(open_pipeline, bundle, open_chip, gate), left, in_parallel=not open_chip.slow):
         results.append(result)
         if journal:

@@ -14,9 +14,8 @@ from spikeport.core.errors import InputError
 from spikeport.core.files import PathLike
 from spikeport.core.hdf5_tree import read_tree
 from spikeport.core.options import check_keywords
-from spikeport.core.progress import say
 from spikeport.core.threads import using_threads
-from spikeport.core.units import Size, SizeLike, format_duration, parse_size
+from spikeport.core.units import Size, SizeLike, parse_size
 from spikeport.events.opening import ReadOptions
 from spikeport.hw.graph import Graph
 from spikeport.hw.netx_write import dump_netx, netx_obstacle
@@ -25,7 +24,7 @@ from spikeport.sim.compare import Check, check_backend, check_saved
 from spikeport.sim.gate_options import GateOptions
 from spikeport.sim.lava.backend import LavaBackend
 from spikeport.sim.lava.child import Child
-from spikeport.sim.lava.estimate import NETX_IMPORT_S, estimate_seconds, tick_seconds
+from spikeport.sim.lava.estimate import NETX_IMPORT_S, announce, estimate_seconds, tick_seconds
 from spikeport.sim.selftest import SUFFIX, load_selftest, make_selftest
 from spikeport.sim.spike_file import SpikeFile
 from spikeport.sim.tape import Take, Tape, Track, record_tape
@@ -183,7 +182,7 @@ def _run_checks(child: Child, tape: Tape, files: list[tuple[Track, bytes]], outp
     seconds = NETX_IMPORT_S * bool(files) + sum(
         estimate_seconds(child.backend, job.graph, job.ticks) for job, _ in jobs
     )
-    say(f"This takes about {format_duration(seconds * 1e6, digits=2)} on {child.backend}.")
+    announce(seconds, child.backend)
     checks = []
     for track, file in jobs:
         layers = None if outputs_only else [population.name for population in track.graph.populations]

@@ -77,7 +77,8 @@ def _deliver(
     stop, whole = first_word + heard[1] * line_words, (1 << (1 << group_shift)) - 1
     chunk, busy = busy_words(row, first_word + heard[0] * line_words, stop)
     # Patches that land alike, as those of one pixel's channels do, wait here to be added in one go.
-    held, sources, count = (0, 0, 0), (0, 0, 0, 0), 0
+    held, count = (0, 0, 0), 0
+    sources: Any = (0, 0, 0, 0)
     while busy:
         word = chunk + lowest_bit(busy) - first_word
         chunk, busy = other_words(row, chunk, busy, stop)

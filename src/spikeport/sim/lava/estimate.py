@@ -2,6 +2,8 @@
 
 import math
 
+from spikeport.core.progress import say
+from spikeport.core.units import format_duration
 from spikeport.hw.graph import Conv, Graph
 
 LOAD_S = {"lava": 3.0, "loihi": 20.0}
@@ -11,6 +13,10 @@ NETX_IMPORT_S = 5.0
 def estimate_seconds(backend: str, graph: Graph, ticks: int) -> float:
     """The time to load a graph and run it, with no time in a queue."""
     return LOAD_S[backend] + ticks * tick_seconds(backend, graph)
+
+
+def announce(seconds: float, backend: str, advice: str = "") -> None:
+    say(f"This takes about {format_duration(seconds * 1e6, digits=2)} on {backend}.{advice}")
 
 
 def tick_seconds(backend: str, graph: Graph) -> float:
