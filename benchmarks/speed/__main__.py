@@ -153,7 +153,7 @@ TABLES = {
     table.__name__: table
     for table in (
         *(spike_tbr, default_encoder, sparse, networks, lava, activity, pipelines, training, reading, start_up),
-        *(commands.growth, latency.latencies),
+        *(commands.growth, commands.streaming, latency.latencies),
     )
 }
 

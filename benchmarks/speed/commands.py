@@ -1,5 +1,6 @@
-"""Whole processes: how soon they start, and how time and memory grow with a recording's length."""
+"""Whole processes: how soon they start, and how time and memory grow with the data."""
 
+import shutil
 import subprocess
 import sys
 
@@ -64,4 +65,29 @@ def growth():
             "memory": f"{number(long[1] / short[1])}x",
         }
         for command, (short, long) in figures.items()
+    ]
+
+
+def streaming():
+    """Training on 50,000 events a second on 64 x 64: 8 recordings of 20 seconds, then 16 of 100."""
+    folder, figures = inputs.WORK / "streamed", {}
+    options = {"classifier": "--neuron tbr --epochs 1 --width 0.05", "predictor": "--steps 50 --evaluator-effort 0"}
+    for count, seconds in ((8, 20), (16, 100)):
+        for index in range(count):
+            events = inputs.random_events(50_000 * seconds, "64x64", index, seconds * 10**6)
+            writers.write(folder / "train" / "ab"[index % 2] / f"{index}.dat", writers.dat(events, (64, 64)))
+        for kind, chosen in options.items():
+            command = [*SPIKEPORT, "train", kind, folder, "-o", inputs.WORK / "timed.safetensors", *chosen.split()]
+            figures.setdefault(kind, []).append(
+                _seconds_and_megabytes([*command, "--device", "cpu", "--threads", "1"])[1]
+            )
+    shutil.rmtree(folder)
+    return [
+        {
+            "command": f"`train {kind}`",
+            "8 million events (104 MB)": f"{number(small)} MB",
+            "80 million events (1,040 MB)": f"{number(large)} MB",
+            "memory": f"{number(large / small)}x",
+        }
+        for kind, (small, large) in figures.items()
     ]
