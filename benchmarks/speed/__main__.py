@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 
-from benchmarks.speed import commands, inputs, latency
+from benchmarks.speed import commands, inputs, latency, readers
 from benchmarks.speed.harness import ROOT, Contender, compare, measure, number
 from spikeport.core.units import parse_size
 from tests.readers import writers
@@ -116,12 +116,18 @@ def reading():
     np.save(inputs.WORK / "long.npy", long)
     writers.hdf5(inputs.WORK / "long.h5", long)
     (inputs.WORK / "long.dat").write_bytes(writers.dat(long, (640, 480)))
+    from_zero = long.copy()
+    from_zero["t"] -= long["t"][0]
+    readers.write_with_faery(from_zero, inputs.WORK)
     formats = inputs.DATA / "formats"
     by_peer = {
         Contender("faery", "readers:faery"): {
             "EVT2": (formats / "evt2_gen3.raw", "640x480"),
             "EVT3": (formats / "evt3_gen41.raw", "1280x720"),
             "AEDAT 4": (formats / "davis346_noisy.aedat4", None),
+            "EVT2, 4 million events": (inputs.WORK / "long2.raw", None),
+            "EVT3, 4 million events": (inputs.WORK / "long3.raw", None),
+            "AEDAT 4, 4 million events": (inputs.WORK / "long.aedat4", None),
             "Event Stream": (formats / "dvs.es", None),
         },
         Contender("evutils", "readers:evutils", PEERS): {

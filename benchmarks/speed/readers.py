@@ -10,6 +10,13 @@ def faery(path, sensor):
     return lambda: sum(map(len, library.events_stream_from_file(path)))
 
 
+def write_with_faery(events, folder):
+    library = importlib.import_module("faery")
+    packets = np.array_split(events.view(library.EVENTS_DTYPE), 100)
+    for name, version in (("long2.raw", "evt2"), ("long3.raw", "evt3"), ("long.aedat4", None)):
+        library.file_encoder.events_to_file(packets, folder / name, (640, 480), version=version, zero_t0=False)
+
+
 def evutils(path, sensor):
     reader = importlib.import_module("evutils.io").EventReader
 
