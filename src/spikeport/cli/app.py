@@ -1,5 +1,6 @@
 """The `spikeport` program: its commands, and how they end."""
 
+import gc
 import io
 import signal
 import sys
@@ -61,4 +62,7 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A class's name may hold letters that the terminal's encoding lacks.
         sys.stdout.reconfigure(errors="backslashreplace")
-    sys.exit(invoke(sys.argv[1:]))
+    code = invoke(sys.argv[1:])
+    # Python would search all that was imported for garbage as it exits, which takes a sixth of a short command.
+    gc.freeze()
+    sys.exit(code)
