@@ -10,6 +10,11 @@ def test_a_parallel_map_keeps_order_and_gives_each_call_one_thread():
             assert thread_count() == 3
 
 
+def test_few_items_share_the_threads_out():
+    with using_threads(7):
+        assert list(parallel_map(lambda _: thread_count(), "abc")) == [2, 2, 2]
+
+
 def test_a_failure_in_one_call_reaches_the_caller():
     with using_threads(2), pytest.raises(ZeroDivisionError):
         list(parallel_map(lambda n: 1 // (n - 7), range(20)))

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -35,12 +35,16 @@ def using_threads(threads: int | None) -> Iterator[None]:
 
 
 def parallel_map(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
-    """`map` on all allowed threads, in order, a few items ahead. Each call of `work` is capped at one thread."""
+    """`map` on all allowed threads, in order, a few items ahead.
+
+    Each call of `work` is capped at one thread or, where the items are known to be few, at its share of them.
+    """
     workers = thread_count()
+    share = max(workers // max(len(items), 1), 1) if isinstance(items, Sized) else 1
     if workers == 1:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(workers, initializer=_cap.set, initargs=(1,))
+    pool = ThreadPoolExecutor(workers, initializer=_cap.set, initargs=(share,))
     waiting: deque[Future[U]] = deque()
     try:
         for item in items:
