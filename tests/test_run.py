@@ -3,13 +3,16 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import spikeport
 from spikeport.api.sources import open_source
+from spikeport.core import forks
 from spikeport.events.shapes import shapes_scene
 from spikeport.sim.journal import Journal
 
@@ -18,6 +21,20 @@ from spikeport.sim.journal import Journal
 def test_threads_change_no_result(bundle, scene):
     one, many = (spikeport.run(bundle, scene, limit=3, duration="600ms", noise=0.01, threads=n) for n in (1, 3))
     assert one.recordings == many.recordings
+
+
+@pytest.mark.parametrize("bundle", ["builtin:recognition", "builtin:attention"])
+def test_processes_change_no_result_and_lose_no_saved_spike(bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread()])
+    monkeypatch.setattr(forks, "ITEMS_A_PROCESS", 2)
+    folder, spikes = tmp_path / "clips", tmp_path / "spikes"
+    folder.mkdir()
+    for number, recording in enumerate(shapes_scene(5)):
+        np.save(folder / f"{number}.npy", recording.events()[:5000])
+    one, many = (spikeport.run(bundle, folder, noise=0.01, threads=n) for n in (1, 2))
+    spikeport.run(bundle, folder, noise=0.01, threads=2, save_spikes=spikes)
+    assert one.recordings == many.recordings
+    assert spikeport.run(bundle, folder, noise=0.01, threads=2, replay=spikes).recordings == one.recordings
 
 
 def test_a_limit_keeps_every_class_of_a_sorted_folder():

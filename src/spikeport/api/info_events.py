@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Literal
 
+from spikeport.core.forks import forked_map
 from spikeport.core.progress import track
 from spikeport.core.record import Record
 from spikeport.core.threads import parallel_map
@@ -135,7 +136,7 @@ def describe_events(source: Any, reading: ReadOptions) -> RecordingInfo | Folder
     is_file = isinstance(source, str | os.PathLike) and not Path(source).is_dir()
     if is_file or listing.entries[0].source is source:
         return _describe_recording(source, reading)
-    return _describe_folder(listing, reading)
+    return _describe_folder(listing, reading, isinstance(source, str | os.PathLike))
 
 
 def _describe_recording(source: Any, reading: ReadOptions) -> RecordingInfo:
@@ -175,9 +176,11 @@ def _labels(recording: Recording) -> tuple[LabelInfo, ...] | None:
     return tuple(LabelInfo(label=label, spans=counts[label], duration_us=durations[label]) for label in sorted(counts))
 
 
-def _describe_folder(listing: Listing, reading: ReadOptions) -> FolderInfo:
+def _describe_folder(listing: Listing, reading: ReadOptions, is_folder: bool) -> FolderInfo:
     recordings = open_entries(listing, reading)
-    censuses = track(parallel_map(take_census, recordings), "Counting events", len(recordings))
+    censuses = track(
+        (forked_map if is_folder else parallel_map)(take_census, recordings), "Counting events", len(recordings)
+    )
     has_splits = any(entry.split != "train" for entry in listing.entries)
     files = tuple(
         FileInfo(

@@ -10,9 +10,10 @@ from spikeport.api.sources import open_source, slice_us, source_name
 from spikeport.bundle.store import Bundle, BundleLike, load_bundle
 from spikeport.core.errors import InputError, warn
 from spikeport.core.files import PathLike, check_outputs, write_bytes
+from spikeport.core.forks import forked_map
 from spikeport.core.options import check_keywords, pick
 from spikeport.core.progress import say
-from spikeport.core.threads import using_threads
+from spikeport.core.threads import parallel_map, using_threads
 from spikeport.events.noise import NoiseOptions, add_noise, make_noise
 from spikeport.events.opening import ReadOptions
 from spikeport.events.recording import Recording
@@ -85,7 +86,9 @@ def run(
         settings = _given({**reading, **gate, "seed": None, "limit": limit}) | noise.settings()
         job = [loaded.checksum, open_chip.label, seed, settings, name, [recording.name for recording in clean]]
         journal = Journal(Path(output), job) if output is not None and open_chip.slow else None
-        results = _run_all(loaded, recordings, gate, open_chip, journal)
+        # A child process must run no code of the user's, and could not share a file of spikes.
+        may_fork = isinstance(source, str | os.PathLike) and not (options.get("save_spikes") or options.get("replay"))
+        results = _run_all(loaded, recordings, gate, open_chip, journal, may_fork)
 
     result = summarise(
         loaded,
@@ -136,7 +139,12 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _run_all(
-    bundle: Bundle, recordings: list[Recording], gate: GateOptions, open_chip: "Chips", journal: Journal | None
+    bundle: Bundle,
+    recordings: list[Recording],
+    gate: GateOptions,
+    open_chip: "Chips",
+    journal: Journal | None,
+    may_fork: bool,
 ) -> list[RecordingResult]:
     results = journal.finished() if journal else []
     left = recordings[len(results) :]
@@ -145,7 +153,8 @@ def _run_all(
     if open_chip.slow and left and not left[0].live:
         advice = "" if journal or len(left) == 1 else " With -o RESULT.json, a stopped run can go on."
         announce(_estimate(bundle, left, gate, open_chip), open_chip.label, advice)
-    for result in run_each(partial(open_pipeline, bundle, open_chip, gate), left, in_parallel=not open_chip.slow):
+    spread: Any = map if open_chip.slow else forked_map if may_fork else parallel_map
+    for result in run_each(partial(open_pipeline, bundle, open_chip, gate), left, spread):
         results.append(result)
         if journal:
             journal.add(result)

@@ -1,15 +1,15 @@
-"""Many recordings through one kind of pipeline, on all allowed threads."""
+"""Many recordings through one kind of pipeline, on all allowed cores."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextvars import copy_context
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from spikeport.core.progress import task
-from spikeport.core.threads import parallel_map
 from spikeport.events.recording import Recording
 from spikeport.sim.monitor import PICTURED_RECORDINGS, pictured
 from spikeport.sim.pipeline import Pipeline
@@ -17,9 +17,9 @@ from spikeport.sim.result import RecordingResult
 
 
 def run_each(
-    make_pipeline: Callable[[], Pipeline], recordings: Sequence[Recording], *, in_parallel: bool = True
+    make_pipeline: Callable[[], Pipeline], recordings: Sequence[Recording], spread: Callable[..., Iterator[Any]]
 ) -> Iterator[RecordingResult]:
-    """The results in order. In parallel, each thread has a pipeline; otherwise one pipeline has all the threads."""
+    """The results in order. `spread` is a `map`, and each of its threads or processes has a pipeline."""
     mine, abandoned = threading.local(), threading.Event()
 
     def run_one(number: int) -> RecordingResult:
@@ -41,7 +41,7 @@ def run_each(
     several, numbers = len(recordings) > 1, range(len(recordings))
     try:
         with task("Running", len(recordings) if several else None) as advance:
-            for result in parallel_map(run_one, numbers) if several and in_parallel else map(run_one, numbers):
+            for result in (spread if several else map)(run_one, numbers):
                 advance(1)
                 yield result
     finally:

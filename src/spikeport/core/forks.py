@@ -1,0 +1,93 @@
+"""`map` in forked processes, for many short jobs. Python's share of those is large, and threads only queue for it."""
+
+import os
+import pickle
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, suppress
+from typing import IO, NoReturn, TypeVar
+
+from spikeport.core.errors import warn
+from spikeport.core.progress import Reporter, reporting
+from spikeport.core.threads import parallel_map, thread_count, using_threads
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+ITEMS_A_PROCESS = 16
+"""With fewer, fixed shares are uneven and a fork costs more than it saves."""
+
+
+def forked_map(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
+    """`parallel_map`, for work that is spikeport's own and changes nothing but its result.
+
+    It forks where the items are many and that is safe: on Linux, with no other thread of the program's at work.
+    """
+    count = thread_count()
+    alone = all(thread.daemon for thread in threading.enumerate() if thread is not threading.current_thread())
+    if count == 1 or len(items) < count * ITEMS_A_PROCESS or sys.platform != "linux" or not alone:
+        yield from parallel_map(work, items)
+        return
+
+    def on_one_thread(item: T) -> U:
+        with using_threads(1):
+            return work(item)
+
+    # The first item loads all that the others need, which the children then share.
+    yield on_one_thread(items[0])
+    with ExitStack() as stack:
+        pipes: dict[int, IO[bytes]] = {}
+        with suppress(OSError):
+            for rank in range(1, count):
+                pipes[rank] = _start(stack, on_one_thread, items[rank::count], list(pipes.values()))
+        for number in range(1, len(items)):
+            rank = number % count
+            if rank in pipes:
+                try:
+                    result, notices = pickle.load(pipes[rank])
+                except (EOFError, pickle.UnpicklingError):
+                    # The share of a child that has failed is done here, so any error is raised as it is.
+                    del pipes[rank]
+                else:
+                    for notice in notices:
+                        warn(notice)
+                    yield result
+                    continue
+            yield on_one_thread(items[number])
+
+
+def _start(stack: ExitStack, work: Callable[[T], U], share: Sequence[T], others: list[IO[bytes]]) -> IO[bytes]:
+    """Fork a child that ends with `stack`, and return the pipe that its results come through."""
+    read_end, write_end = os.pipe()
+    pipe = stack.enter_context(os.fdopen(read_end, "rb"))
+    with os.fdopen(write_end, "wb") as sink, warnings.catch_warnings():
+        # Python counts the libraries' idle threads, which the child does not use, and warns of them.
+        warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
+        child = os.fork()
+        if not child:
+            _serve(work, share, sink, [pipe, *others])
+        stack.callback(_end, child)
+    return pipe
+
+
+def _serve(work: Callable[[T], U], share: Sequence[T], sink: IO[bytes], inherited: list[IO[bytes]]) -> NoReturn:
+    try:
+        # With the parent as the only reader, the next write ends a child whose parent was killed.
+        for pipe in inherited:
+            pipe.close()
+        with reporting(Reporter()), warnings.catch_warnings(record=True) as caught:
+            for item in share:
+                pickle.dump((work(item), [str(each.message) for each in caught]), sink)
+                sink.flush()
+                caught.clear()
+    finally:
+        os._exit(0)
+
+
+def _end(child: int) -> None:
+    with suppress(ProcessLookupError, ChildProcessError):
+        os.kill(child, signal.SIGKILL)
+        os.waitpid(child, 0)

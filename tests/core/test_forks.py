@@ -1,0 +1,74 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from spikeport import InputError, SpikeportWarning
+from spikeport.core.errors import warn
+from spikeport.core.forks import ITEMS_A_PROCESS, forked_map
+from spikeport.core.threads import thread_count, using_threads
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks only on Linux")
+ITEMS = range(3 * ITEMS_A_PROCESS + 1)
+
+
+@pytest.fixture(autouse=True)
+def three_processes(monkeypatch):
+    """The test runner's own threads are hidden, and no child may be left."""
+    monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread()])
+    before = set(psutil.Process().children())
+    with using_threads(3):
+        yield
+    assert set(psutil.Process().children()) <= before
+
+
+def test_many_items_go_to_one_process_a_thread_and_keep_their_order():
+    numbers, threads, ids = zip(*forked_map(lambda n: (n, thread_count(), os.getpid()), ITEMS), strict=True)
+    assert (numbers, set(threads), len(set(ids))) == (tuple(ITEMS), {1}, 3)
+
+
+def test_few_items_or_another_thread_at_work_keep_to_this_process(monkeypatch):
+    assert set(forked_map(lambda _: os.getpid(), ITEMS[:-2])) == {os.getpid()}
+    monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread(), threading.Thread(daemon=False)])
+    assert set(forked_map(lambda _: os.getpid(), ITEMS)) == {os.getpid()}
+
+
+def test_a_childs_warning_and_error_reach_the_caller():
+    def work(number):
+        if number == 4:
+            warn("four")
+        if number == 8:
+            raise InputError("eight")
+
+    with pytest.warns(SpikeportWarning, match="four") as caught, pytest.raises(InputError, match="eight"):
+        list(forked_map(work, ITEMS))
+    assert len(caught) == 1
+
+
+def test_the_share_of_a_killed_child_is_not_lost():
+    parent = os.getpid()
+
+    def work(number):
+        if number == 7 and os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return number
+
+    assert list(forked_map(work, ITEMS)) == list(ITEMS)
+
+
+def test_children_end_with_a_parent_that_is_killed():
+    code = """
+import os, time
+from spikeport.core.forks import forked_map
+from spikeport.core.threads import using_threads
+with using_threads(3):
+    for number in forked_map(lambda n: time.sleep(0.01) or n, range(10**6)):
+        if number == 5:
+            os._exit(0)
+"""
+    # The children hold its output open, so this returns only once they have ended.
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).stderr == b""
