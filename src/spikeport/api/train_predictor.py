@@ -121,6 +121,7 @@ def train_predictor(
     dataset = _open(data, seed, bool(added) or frame_us not in (None, FRAME_US), reading)
 
     from spikeport.models import predictor_training
+    from spikeport.models.evaluator_fit import fit_evaluator
     from spikeport.models.fit import training
     from spikeport.models.predictor import Predictor, PredictorConfig
     from spikeport.models.predictor_scores import score
@@ -158,9 +159,7 @@ def train_predictor(
             scores = score(predictor, sequences.whole(scored_on), sequences.size)
             modules: dict[str, Any] = {"predictor": predictor}
             if evaluator_effort and config.encoder == "lif":
-                modules["evaluator"] = predictor_training.fit_its_evaluator(
-                    trainer, predictor, sequences, evaluator_effort
-                )
+                modules["evaluator"] = fit_evaluator(trainer, predictor, sequences.draw, evaluator_effort)
             result = TrainedPredictor(
                 model=str(output),
                 esim4=_finite(scores.esim4[0]),

@@ -1,6 +1,6 @@
 """The learned gate's network: what a look now would add to the Esim4 of the frames to come.
 
-It is fitted by Q-learning on recorded roll-outs, for every price of a look at once.
+It is fitted by Q-learning on roll-outs that show both choices, for every price of a look at once.
 """
 
 from typing import NamedTuple
@@ -13,18 +13,19 @@ from spikeport.bundle.evaluator import PRICES
 from spikeport.models.fit import Plan, Step, Trainer
 from spikeport.sim.clues import CLUES, SIGHT_CLUES
 
-DISCOUNT = 0.9
-"""The weight of each frame against the one before, so that a look is judged by about the next ten."""
+DISCOUNT = 0.85
+"""The weight of each frame against the one before, so that a look is judged by about the next seven."""
 _WIDTH = 64
 _BATCH = 512
 
 
 class Experience(NamedTuple):
-    """Decisions by (sequence, frame): the clues, whether it looked, and the Esim4 of the prediction at hand."""
+    """Decisions, with the vectors and scores of `Moment`."""
 
     vectors: np.ndarray
-    looks: np.ndarray
     scores: np.ndarray
+    heard: np.ndarray
+    """Whether counts guided the looks so far. A long wait is then a sign of calm, which without them it is not."""
 
 
 class Critic(nn.Module):
@@ -50,20 +51,30 @@ def without_counts(vectors: Tensor, deaf: Tensor) -> Tensor:
     return vectors * ((torch.arange(CLUES, device=vectors.device) < SIGHT_CLUES) | ~deaf[:, None])
 
 
+def mean_score(scores: np.ndarray) -> float:
+    """The mean over the frames that have a score, or 0."""
+    return float(np.nansum(scores) / max(np.isfinite(scores).sum(), 1))
+
+
+def draw_decisions(step: Step, heard: np.ndarray, count: int) -> tuple[np.ndarray, Tensor]:
+    """This process's share of `count` random decisions, and which of them to learn from without counts."""
+    chosen, coins = step.share(step.rng.integers([len(heard), 3], size=(count, 2))).T
+    return chosen, torch.from_numpy((coins > 0) & ~heard[chosen]).to(step.device)
+
+
 def fit_critic(trainer: Trainer, name: str, critic: Critic, experience: Experience, steps: int) -> None:
     # Awareness is a mean over the frames that are not empty, so a frame is worth its distance from that mean.
-    scored = experience.scores[~np.isnan(experience.scores)]
-    rewards = np.nan_to_num(experience.scores - (scored.mean() if len(scored) else 0)).astype(np.float32)
-    vectors, looks, reward = (torch.from_numpy(a).to(trainer.device) for a in (*experience[:2], rewards))
-    count, length = looks.shape
+    outcomes = experience.scores[:, 1:]
+    vectors, rewards = (
+        torch.from_numpy(array).to(trainer.device, torch.float32)
+        for array in (experience.vectors, np.nan_to_num(outcomes - mean_score(outcomes)))
+    )
 
     def loss(step: Step) -> Tensor:
-        drawn = step.rng.integers([count, length - 1, 2], size=(_BATCH, 3))
-        lane, now, deaf = torch.from_numpy(step.share(drawn)).to(step.device).T
-        waiting, profit = critic.worths(without_counts(vectors[lane, torch.stack([now, now + 1])], deaf > 0))
-        looked = looks[lane, now, None]
-        future = (waiting[1] + profit[1].relu()).detach()
-        target = reward[lane, now + 1, None] - looked * critic.prices + DISCOUNT * future
-        return (waiting[0] + looked * profit[0] - target).square().mean()
+        chosen, deaf = draw_decisions(step, experience.heard, _BATCH)
+        rows = torch.from_numpy(chosen).to(step.device)
+        waiting, profit = critic.worths(without_counts(vectors[rows].transpose(0, 1), deaf))
+        waited, looked = rewards[rows].T[..., None] + DISCOUNT * (waiting[1:] + profit[1:].relu()).detach()
+        return (waiting[0] - waited).square().mean() + 2 * (profit[0] + critic.prices + waited - looked).square().mean()
 
     trainer.fit(name, critic, loss, Plan(steps, 3e-3, weight_decay=0.05, warmup=0.03, reports=1, autocast=False))

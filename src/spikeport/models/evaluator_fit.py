@@ -1,6 +1,8 @@
 """Fits the evaluator to a trained predictor, which it leaves as it is."""
 
 import math
+from itertools import count, islice
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,75 +10,99 @@ from torch import Tensor
 
 from spikeport.bundle.evaluator import PRICES
 from spikeport.core import progress
-from spikeport.models.critic import Critic, Experience, fit_critic, without_counts
+from spikeport.models.critic import Critic, Experience, draw_decisions, fit_critic, mean_score, without_counts
 from spikeport.models.evaluator import Estimator, Evaluator
 from spikeport.models.fit import Plan, Step, Trainer
 from spikeport.models.gate_rollouts import Policy, roll_out
 from spikeport.models.predictor import Predictor
+from spikeport.models.rollouts import Draw
 from spikeport.sim.clues import Clues
+from spikeport.sim.gate_options import DEFAULT_GAP_FRAMES
 from spikeport.sim.gates import WARM_UP, PeriodicGate, evaluator_frames
 
-_FRAMES = 40_000
-"""The frames of one round of roll-outs, at 64 x 64 and an effort of 1."""
+_CLIP_FRAMES = 100
+_FRAMES = 80_000
+"""The decisions of all the roll-outs, at 64 x 64 and an effort of 1."""
 _LANES = 4 * len(PRICES)
+_TURNS, _LEVELS = np.divmod(np.arange(_LANES), len(PRICES))
+_HEARD = _TURNS % 2 == 1
+"""When they follow the critic, the lanes go through the prices, by turns without and with counts."""
 _KEPT_BYTES = 2**27
 """The most memory for the estimator's frames."""
-_SLIP = 0.08
-"""How often a roll-out does the opposite of what the critic says, so that both choices are seen."""
+
+
+class _Picture(NamedTuple):
+    """A decision that the estimator learns from."""
+
+    frames: np.ndarray
+    vector: np.ndarray
+    score: float
+    age: int
+    heard: bool
 
 
 class _Collector:
-    """Runs roll-outs, and keeps what they show."""
+    """Runs roll-outs on fresh clips, and keeps what they show."""
 
-    def __init__(self, trainer: Trainer, predictor: Predictor, sequences: np.ndarray, effort: float) -> None:
+    def __init__(self, trainer: Trainer, predictor: Predictor, draw: Draw, effort: float) -> None:
         self.rng = np.random.default_rng([trainer.seed, 1])
-        self._predictor, self._sequences, self._bfloat16 = predictor, sequences, trainer.place.bfloat16
-        length, pixels = sequences.shape[1], sequences[0, 0].size
-        frames = effort * _FRAMES * min(64 / math.sqrt(pixels), 1)
-        self.batches = max(round(frames / (_LANES * length)), 1)
-        self._chance = min(_KEPT_BYTES / (2 * pixels * 3 * self.batches * _LANES * length), 0.2)
+        self._predictor, self._draw, self._bfloat16 = predictor, draw, trainer.place.bfloat16
+        lengths, rows, columns = np.transpose([draw(self.rng, _CLIP_FRAMES).shape for _ in range(_LANES)])
+        self._length, pixels = np.sort(lengths)[_LANES // 4], rows[0] * columns[0]
+        self.batches = max(round(effort * _FRAMES / (4 * _LANES * self._length)), 1)
+        """A quarter of the roll-outs."""
+        self._chance = min(_KEPT_BYTES / (2 * pixels * 4 * self.batches * _LANES * self._length), 0.2)
         self.parts: list[Experience] = []
         self.ages: list[np.ndarray] = []
-        self.pictures: list[tuple[np.ndarray, np.ndarray, int, float]] = []
-        """For some decisions: the evaluator's frames, the clues, the age and the Esim4."""
+        self.pictures: list[_Picture] = []
 
-    def run(self, policy: Policy, chosen: np.ndarray | None = None) -> Experience:
-        chosen = self.rng.integers(len(self._sequences), size=_LANES) if chosen is None else chosen
-        rows, ages = [], []
-        for clues, vectors, looks, scores in roll_out(self._predictor, self._sequences[chosen], policy, self._bfloat16):
-            rows.append((vectors, looks, scores))
-            ages.append([lane.age for lane in clues])
-            for lane in self.rng.permutation(_LANES)[: math.ceil(self._chance * _LANES)]:
-                self.pictures.append((evaluator_frames(clues[lane]), vectors[lane], clues[lane].age, scores[lane]))
-        self.parts.append(Experience(*(np.stack(column, 1) for column in zip(*rows, strict=True))))
-        self.ages.append(np.transpose(ages))
-        return self.parts[-1]
+    def clips(self, number: int) -> np.ndarray:
+        """Clips of one length, with blank frames after them if that would hold no decision."""
+        drawn = (self._draw(self.rng, self._length) for _ in count())
+        clips = np.stack(list(islice((clip for clip in drawn if len(clip) == self._length), number)))
+        return np.pad(clips, [(0, 0), (0, max(WARM_UP + 2 - self._length, 0)), (0, 0), (0, 0)])
+
+    def run(self, policy: Policy, heard: np.ndarray, clips: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """The looks and the scores, by (frame, lane). `heard` marks the lanes in which the policy uses counts."""
+
+        def guarded(vectors: np.ndarray, lanes: list[Clues]) -> np.ndarray:
+            return policy(vectors, lanes) | np.array([clues.age >= DEFAULT_GAP_FRAMES for clues in lanes])
+
+        rows, clips = [], self.clips(_LANES) if clips is None else clips
+        for lanes, looks, vectors, scores in roll_out(self._predictor, clips, guarded, self._bfloat16):
+            rows.append((looks, scores[:, 0]))
+            self.parts.append(Experience(vectors, scores, heard))
+            self.ages.append(np.array([clues.age for clues in lanes]))
+            for n in self.rng.permutation(_LANES)[: math.ceil(self._chance * _LANES)]:
+                frames = evaluator_frames(lanes[n])
+                self.pictures.append(_Picture(frames, vectors[n, 0], scores[n, 0], lanes[n].age, heard[n]))
+        looks, scores = map(np.stack, zip(*rows, strict=True))
+        return looks, scores
 
     def experience(self) -> Experience:
         return Experience(*map(np.concatenate, zip(*self.parts, strict=True)))
 
 
-def fit_evaluator(trainer: Trainer, predictor: Predictor, sequences: np.ndarray, effort: float = 1.0) -> Evaluator:
-    """Fit on int8 `sequences` (N, T, H, W). The time taken is in proportion to `effort`."""
-    if (missing := WARM_UP + 2 - sequences.shape[1]) > 0:
-        sequences = np.pad(sequences, [(0, 0), (0, missing), (0, 0), (0, 0)])
-    evaluator, collector = Evaluator().to(trainer.device), _Collector(trainer, predictor.eval(), sequences, effort)
-    critic, rng, steps = evaluator.critic, collector.rng, math.ceil(2500 * effort)
-    evaluator.burst.fill_(_best_burst(collector, len(sequences)))
+def fit_evaluator(trainer: Trainer, predictor: Predictor, draw: Draw, effort: float = 1.0) -> Evaluator:
+    """Fit on clips from `draw`. The time taken is in proportion to `effort`."""
+    evaluator, collector = Evaluator().to(trainer.device), _Collector(trainer, predictor.eval(), draw, effort)
+    critic, steps, unheard = evaluator.critic, math.ceil(2500 * effort), np.zeros(_LANES, np.bool_)
+    evaluator.burst.fill_(_best_burst(collector, unheard))
+    held_out = len(collector.pictures)
     for _ in progress.track(range(collector.batches), "looking at random"):
-        collector.run(_at_random(rng))
-    fit_critic(trainer, "first critic", critic, collector.experience(), steps)
-    for _ in progress.track(range(collector.batches), "following the critic"):
-        collector.run(_following(critic, rng, _SLIP))
-    fit_critic(trainer, "critic", critic, collector.experience(), steps)
-    rounds = progress.track(range(max(collector.batches // 2, 1)), "pricing looks")
-    waits = 1 - np.mean([collector.run(_following(critic, rng, 0.0)).looks for _ in rounds], (0, 2))
+        collector.run(_at_random(collector.rng), unheard)
+    fit_critic(trainer, "first critic", critic, collector.experience(), steps // 2 + 1)
+    for name, batches in (("second critic", collector.batches), ("critic", 2 * collector.batches)):
+        rounds = progress.track(range(batches), "following the critic")
+        waits = 1 - np.mean([collector.run(_following(critic), _HEARD)[0] for _ in rounds], (0, 1))
+        fit_critic(trainer, name, critic, collector.experience(), steps)
     # A table that rises strictly can be read backwards.
     shares = np.sort(waits.reshape(-1, 2, len(PRICES)).mean(0)) * 0.99 + np.linspace(0, 0.01, len(PRICES))
     evaluator.gated_by_price.copy_(torch.from_numpy(shares))
-    by_age = _mean_by_age(np.concatenate(collector.ages), collector.experience().scores, len(evaluator.esim_by_age))
+    by_age = _mean_by_age(np.concatenate(collector.ages), collector.experience().scores[:, 0])
     evaluator.esim_by_age.copy_(torch.from_numpy(by_age))
-    evaluator.metrics = _fit_estimator(trainer, evaluator.estimator, collector, by_age, math.ceil(800 * effort))
+    _fit_estimator(trainer, evaluator.estimator, collector.pictures[held_out:], math.ceil(800 * effort))
+    evaluator.metrics = _estimator_errors(evaluator.estimator, collector.pictures[:held_out], by_age)
     return evaluator.eval()
 
 
@@ -85,63 +111,62 @@ def _at_random(rng: np.random.Generator) -> Policy:
     return lambda _, lanes: rng.random(_LANES) < np.where([clues.age for clues in lanes], after_wait, after_look)
 
 
-def _following(critic: Critic, rng: np.random.Generator, slip: float) -> Policy:
-    """The lanes go through the prices, by turns without and with counts."""
-    turns, levels = np.divmod(np.arange(_LANES), len(PRICES))
-    deaf = torch.from_numpy(turns % 2 == 0).to(critic.prices.device)
+def _following(critic: Critic) -> Policy:
+    deaf = torch.from_numpy(~_HEARD).to(critic.prices.device)
 
     def policy(vectors: np.ndarray, lanes: list[Clues]) -> np.ndarray:
         with torch.no_grad():
             profits = critic(without_counts(torch.from_numpy(vectors).to(deaf.device), deaf)).cpu().numpy()
-        return (profits[np.arange(_LANES), levels] > 0) ^ (rng.random(_LANES) < slip)
+        return profits[np.arange(_LANES), _LEVELS] > 0
 
     return policy
 
 
-def _best_burst(collector: _Collector, sequences: int) -> int:
+def _best_burst(collector: _Collector, heard: np.ndarray) -> int:
     """Whether single looks or pairs give more awareness, with three frames of four shut."""
     gates = [PeriodicGate(0.75, burst=1 + lane % 2) for lane in range(_LANES)]
     for gate in gates:
         for _ in range(WARM_UP):
             gate.opens(Clues((1, 1)))
-    scores = collector.run(
+    _, scores = collector.run(
         lambda _, lanes: np.array([gate.opens(clues) for gate, clues in zip(gates, lanes, strict=True)]),
-        collector.rng.integers(sequences, size=_LANES // 2).repeat(2),
-    ).scores
-    single, pair = (np.nansum(part) / max(np.isfinite(part).sum(), 1) for part in (scores[::2], scores[1::2]))
-    return 2 if pair > single else 1
+        heard,
+        collector.clips(_LANES // 2).repeat(2, 0),
+    )
+    return 2 if mean_score(scores[:, 1::2]) > mean_score(scores[:, ::2]) else 1
 
 
-def _mean_by_age(ages: np.ndarray, scores: np.ndarray, length: int) -> np.ndarray:
+def _mean_by_age(ages: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """It never rises with age, and an age that was not seen takes the one before."""
     known = ~np.isnan(scores)
-    totals, counts = (np.bincount(ages[known], weights, length) for weights in (scores[known], None))
+    totals, counts = (np.bincount(ages[known], weights, DEFAULT_GAP_FRAMES + 1) for weights in (scores[known], None))
     return np.minimum.accumulate(np.where(counts, totals / np.maximum(counts, 1), 1))
 
 
-def _fit_estimator(
-    trainer: Trainer, estimator: Estimator, collector: _Collector, by_age: np.ndarray, steps: int
-) -> dict[str, float]:
-    """Fit on all but the first roll-out, and give the errors on that one."""
-    pictures = collector.pictures
-    held = len(pictures) // len(collector.parts)
+def _errors(estimator: Estimator, pictures: list[_Picture], deaf: Tensor) -> Tensor:
+    columns = islice(zip(*pictures, strict=True), 3)
+    frames, vectors, scores = (torch.from_numpy(np.array(column, np.float32)).to(deaf.device) for column in columns)
+    # An empty prediction of an empty frame misses nothing.
+    return (estimator(frames, without_counts(vectors, deaf))[:, 0] - scores.nan_to_num(1.0)).abs()
 
-    def errors(chosen: np.ndarray, deaf: np.ndarray) -> Tensor:
-        columns = zip(*(pictures[number] for number in chosen), strict=True)
-        frames, vectors, _, scores = (torch.from_numpy(np.array(a, np.float32)).to(trainer.device) for a in columns)
-        estimates = estimator(frames, without_counts(vectors, torch.from_numpy(deaf).to(trainer.device)))
-        # An empty prediction of an empty frame misses nothing.
-        return (estimates[:, 0] - scores.nan_to_num(1.0)).abs()
+
+def _fit_estimator(trainer: Trainer, estimator: Estimator, pictures: list[_Picture], steps: int) -> None:
+    heard = np.array([picture.heard for picture in pictures])
 
     def loss(step: Step) -> Tensor:
-        drawn = step.share(step.rng.integers([held, 0], [len(pictures), 3], size=(32, 2)))
-        return errors(drawn[:, 0], drawn[:, 1] > 0).mean()
+        chosen, deaf = draw_decisions(step, heard, 32)
+        return _errors(estimator, [pictures[number] for number in chosen], deaf).mean()
 
     trainer.fit("evaluator", estimator, loss, Plan(steps, 6e-3, reports=2, autocast=False))
-    scored = np.array([number for number in range(held) if not math.isnan(pictures[number][3])], np.int64)
-    if not len(scored):
+
+
+@torch.no_grad()
+def _estimator_errors(estimator: Estimator, pictures: list[_Picture], by_age: np.ndarray) -> dict[str, float]:
+    """Its mean error without counts, and that of a guess from the time since the last look."""
+    scored = [picture for picture in pictures if not math.isnan(picture.score)]
+    if not scored:
         return {}
-    with torch.no_grad():
-        parts = [errors(part, np.ones(len(part), np.bool_)) for part in np.array_split(scored, -(-len(scored) // 64))]
-    guessed = [abs(by_age[pictures[number][2]] - pictures[number][3]) for number in scored]
-    return {"evaluator_error": float(torch.cat(parts).mean()), "age_guess_error": float(np.mean(guessed))}
+    deaf = torch.ones(1, dtype=torch.bool, device=estimator.first.weight.device)
+    errors = torch.cat([_errors(estimator, scored[first : first + 64], deaf) for first in range(0, len(scored), 64)])
+    guessed = [abs(by_age[picture.age] - picture.score) for picture in scored]
+    return {"evaluator_error": float(errors.mean()), "age_guess_error": float(np.mean(guessed))}

@@ -1,5 +1,6 @@
 """The closed loop in torch, on many sequences at once, to collect what the evaluator and the critic learn from."""
 
+import copy
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ import torch
 from spikeport.events.esim import overlap, polarise
 from spikeport.models.predictor import Predictor
 from spikeport.sim.clues import Clues
-from spikeport.sim.gate_options import DEFAULT_GAP_FRAMES
 from spikeport.sim.gates import WARM_UP
 from spikeport.sim.predictor import likeliest
 
@@ -18,33 +18,43 @@ Policy = Callable[[np.ndarray, list[Clues]], np.ndarray]
 
 
 class Moment(NamedTuple):
-    """One decision in each sequence. `clues` are as they were when it was made, until the next moment is asked for."""
+    """One decision in each sequence, and where either choice leads."""
 
     clues: list[Clues]
-    vectors: np.ndarray
     looks: np.ndarray
+    vectors: np.ndarray
+    """(N, 3, clues): at this decision, and at the next one after waiting and after looking."""
     scores: np.ndarray
-    """The Esim4 of the prediction that was decided on. NaN if it and the truth are both empty."""
+    """(N, 3): the Esim4 of the prediction at hand, in the same order. NaN if it and the truth are both empty."""
 
 
 def roll_out(predictor: Predictor, sequences: np.ndarray, policy: Policy, bfloat16: bool) -> Iterator[Moment]:
-    """Run int8 `sequences` (N, T, H, W) under a policy, and yield each frame after the warm-up."""
-    device, bias, shape = predictor.bias.device, predictor.bias.item(), sequences.shape[2:]
-    lanes, state = [Clues(shape) for _ in sequences], None
-    for number, truths in enumerate(sequences.swapaxes(0, 1)):
-        outlines, counts = polarise(truths), np.count_nonzero(truths, (1, 2)).tolist()
-        looks = np.ones(len(lanes), np.bool_)
-        if number >= WARM_UP:
-            vectors = np.stack([clues.vector(counts=True) for clues in lanes])
-            looks = policy(vectors, lanes) | np.array([clues.age >= DEFAULT_GAP_FRAMES for clues in lanes])
-            yield Moment(lanes, vectors, looks, overlap(outlines, np.stack([clues.outline for clues in lanes])))
-        for clues, look, truth, outline, count in zip(lanes, looks, truths, outlines, counts, strict=True):
-            if look:
-                clues.look(truth, outline, count)
-            else:
-                clues.wait(count)
-        frames = np.stack([clues.prediction if clues.age else clues.sensed for clues in lanes])
+    """Run int8 `sequences` (N, T, H, W) under a policy, and yield each frame after the warm-up but the last.
+
+    Both choices are followed for one frame, so that luck which they share cancels between them.
+    """
+    device, bias, count = predictor.bias.device, predictor.bias.item(), len(sequences)
+    lanes, state, weights = [Clues(sequences.shape[2:]) for _ in sequences], None, predictor.encoder.weights()
+    sensed, outlines = torch.arange(2 * count, device=device) % 2 == 1, polarise(sequences)
+    vectors, scores = np.zeros((count, 0)), np.zeros(count)
+    for number in range(sequences.shape[1] - 1):
+        branches = [copy.copy(clues) for clues in lanes for _ in range(2)]
+        for lane, truth in enumerate(sequences[:, number]):
+            events = np.count_nonzero(truth)
+            branches[2 * lane].wait(events)
+            branches[2 * lane + 1].look(truth, outlines[lane, number], events)
+        frames = np.stack([clues.prediction if clues.age else clues.sensed for clues in branches])
         with torch.no_grad(), torch.autocast(device.type, torch.bfloat16, enabled=bfloat16):
-            logits, state, _ = predictor(torch.from_numpy(frames).to(device), state, torch.from_numpy(looks).to(device))
-        for clues, odds in zip(lanes, logits.float().cpu().numpy(), strict=True):
+            logits, state, _ = predictor(torch.from_numpy(frames).to(device), state, sensed, weights)
+        for clues, odds in zip(branches, logits.float().cpu().numpy(), strict=True):
             clues.foresee(likeliest(odds, bias))
+        next_vectors = np.stack([clues.vector(counts=True) for clues in branches])
+        next_scores = overlap(outlines[:, number + 1].repeat(2, 0), np.stack([clues.outline for clues in branches]))
+        looks = np.ones(count, np.bool_) if number < WARM_UP else policy(vectors, lanes)
+        if number >= WARM_UP:
+            both = np.stack([vectors, next_vectors[::2], next_vectors[1::2]], 1)
+            yield Moment(lanes, looks, both, np.column_stack([scores, next_scores.reshape(count, 2)]))
+        kept = 2 * np.arange(count) + looks
+        lanes, vectors, scores = [branches[each] for each in kept], next_vectors[kept], next_scores[kept]
+        parents = torch.from_numpy(kept.repeat(2)).to(device)
+        state = tuple(part[parents] for part in state)

@@ -1,11 +1,9 @@
-"""Training a predictor from start to end: its weights, then its bias, then its evaluator."""
+"""Training a predictor: its weights, and then its bias."""
 
 import itertools
 
 import numpy as np
 
-from spikeport.models.evaluator import Evaluator
-from spikeport.models.evaluator_fit import fit_evaluator
 from spikeport.models.fit import Plan, Trainer
 from spikeport.models.muon import Muon
 from spikeport.models.predictor import MULTIPLE, Predictor
@@ -19,7 +17,6 @@ WEIGHT_DECAY = 0.1
 
 _PROGRESS_PIXELS = 2**21
 _BIAS_PIXELS = 2**25
-_EVALUATOR_CLIPS, _EVALUATOR_FRAMES = 96, 100
 
 
 def default_steps(sequences: Sequences) -> int:
@@ -52,12 +49,3 @@ def fit_predictor(
             "predictor", lanes, lanes.loss, plan, optimiser=lambda: Muon(lanes, rate, WEIGHT_DECAY), validate=validate
         )
     fit_bias(predictor, sequences.whole(split), sequences.size, _BIAS_PIXELS)
-
-
-def fit_its_evaluator(trainer: Trainer, predictor: Predictor, sequences: Sequences, effort: float) -> Evaluator:
-    """The evaluator of a trained predictor, fitted on clips of the training data."""
-    rng = np.random.default_rng([trainer.seed, 0, 0, 2])
-    clips = [sequences.draw(rng, _EVALUATOR_FRAMES) for _ in range(_EVALUATOR_CLIPS)]
-    length = sorted(map(len, clips))[len(clips) // 4]
-    stack = np.stack([clip[:length] for clip in clips if len(clip) >= length])
-    return fit_evaluator(trainer, predictor, stack, effort)
