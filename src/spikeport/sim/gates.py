@@ -16,14 +16,14 @@ from spikeport.sim.predictor import attention_stage
 WARM_UP = 2
 """The link is open for a recording's first frames, which are not scored."""
 
-_TIGHT, _LOOSE = 0.3, 1.8
+_TIGHT, _LOOSE = 0.3, 3.0
 """The slack in looks, over the root of the frames so far; and what is added if all of them were quiet."""
 _MOST_SLACK = 0.018
 """As a share of the frames."""
-_PUSH, _DRIFT = 3.0, 0.03
+_PUSH, _DRIFT = 2.0, 0.01
 """The thrift that a debt of the whole slack adds at once, and on each frame that it lasts."""
-_EVEN = 3.0
-"""The thrift towards a look that comes far sooner than a timer's would."""
+_EVEN = 2.0
+"""The thrift towards a look that comes far sooner than a timer's would. Half of it holds if all frames were quiet."""
 
 Network = Callable[[dict[str, np.ndarray]], Sequence[np.ndarray]]
 
@@ -132,8 +132,8 @@ class LearnedGate(SteeredGate):
 
     def _worth(self, clues: Clues, thrift: float) -> bool:
         profits = _output(self._critic({"clues": clues.vector(self._counts)[None]}), len(PRICES), CRITIC)
-        # On scenes unlike its training the critic is a weak guide, so a look that comes early must earn more.
-        early = min(max(1 - (self._age + 1.5) * self._rate, -0.5), 1) * (1 - self._quiet / self._frames)
+        # The critic is a weak guide in quiet stretches and on unfamiliar scenes, so an early look must earn more.
+        early = max(1 - (self._age + 0.5) * self._rate / (1 - self._rate), -0.7) * (1 - self._quiet / self._frames / 2)
         return profit_at(profits, self._level + thrift + _EVEN * early) > 0
 
 
