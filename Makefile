@@ -46,7 +46,7 @@ bench: .venv/.has-test .venv-peers/.has-peers
 builtin: .venv/.has-package
 	$(RUN)/spikeport train classifier shapes --width 0.2 --batch 16 --epochs 30 --threads 1 -o build/recognition.safetensors
 	$(RUN)/spikeport compile build/recognition.safetensors -o src/spikeport/builtin/recognition
-	$(RUN)/spikeport train predictor varied64 --width 40 --steps 4000 --threads 1 -o build/attention.safetensors
+	$(RUN)/spikeport train predictor varied64 --width 40 --batch 24 --evaluator-effort 2 --threads 1 -o build/attention.safetensors
 	$(RUN)/spikeport compile build/attention.safetensors -o src/spikeport/builtin/attention
 
 .venv/.has-package: pyproject.toml
