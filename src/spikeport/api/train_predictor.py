@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from spikeport.bundle.attention import MODEL
 from spikeport.bundle.store import BUILTIN, is_bundle, load_bundle
 from spikeport.core.errors import InputError, warn
-from spikeport.core.files import PathLike, check_output
+from spikeport.core.files import PathLike, check_output, existing_parent
 from spikeport.core.options import check_keywords
 from spikeport.core.record import Record
 from spikeport.core.threads import using_threads
@@ -142,7 +142,7 @@ def train_predictor(
     if scored_on == "train":
         warn("no recording is left for validation, so Esim4 is that of the training data; give two or more recordings")
 
-    with using_threads(threads), _sequences(data, dataset, added, frame_us, seed) as sequences:
+    with using_threads(threads), _sequences(data, dataset, added, frame_us, seed, output) as sequences:
         geometry = dataset.geometry if dataset else PredictorConfig().geometry
         config = config.model_copy(update={"sensor": sequences.size, "geometry": geometry, "frame_us": frame_us})
         steps = predictor_training.default_steps(sequences) if steps is None else steps
@@ -208,7 +208,7 @@ def _open(data: Any, seed: int, altered: bool, reading: ReadOptions) -> Dataset 
 
 
 def _sequences(
-    data: Any, dataset: Dataset | None, noise: Noise, frame_us: int, seed: int
+    data: Any, dataset: Dataset | None, noise: Noise, frame_us: int, seed: int, output: PathLike
 ) -> "AbstractContextManager[Sequences]":
     from spikeport.models.sequences import SceneSequences, spooled
 
@@ -218,7 +218,8 @@ def _sequences(
         [add_noise(recording, noise, frame_us, seed) for recording in recordings]
         for recordings in (dataset.train, dataset.validation, dataset.test)
     )
-    return spooled(replace(dataset, train=train, validation=validation, test=test), frame_us)
+    folder = existing_parent(output)
+    return spooled(replace(dataset, train=train, validation=validation, test=test), frame_us, folder)
 
 
 def _starting_point(source: PathLike) -> "tuple[Predictor, str]":

@@ -24,10 +24,15 @@ def check_output(target: PathLike, inputs: Iterable[object] = (), *, folder: boo
             raise InputError(f"writing {path} would replace the input {source}, or part of it; choose another output")
     if real.exists() and not (real.is_dir() if folder else real.is_file()):
         raise InputError(f"{path} exists and is not a {'folder' if folder else 'plain file'}; choose another output")
-    parent = next(parent for parent in real.parents if parent.exists())
+    parent = existing_parent(real)
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"cannot write {path}, since {parent} is not a writable folder; choose another output")
     return path
+
+
+def existing_parent(target: PathLike) -> Path:
+    """The nearest folder above a target that is there already."""
+    return next(parent for parent in Path(target).resolve().parents if parent.exists())
 
 
 def check_outputs(targets: Iterable[PathLike | None], inputs: Sequence[object] = ()) -> None:

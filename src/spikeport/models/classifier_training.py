@@ -15,6 +15,7 @@ from torch.nn import functional
 from spikeport.bundle.recognition import MAX_CHUNK_FRAMES, Task
 from spikeport.core import progress
 from spikeport.core.errors import InputError, LimitError, warn
+from spikeport.core.files import existing_parent
 from spikeport.core.record import Record
 from spikeport.core.threads import parallel_map
 from spikeport.events.dataset import Dataset
@@ -96,7 +97,7 @@ def fit_classifier(
     encoder, recordings, split = recipe.encoder, dataset.train + dataset.validation, len(dataset.train)
     pool = recipe.pool or math.ceil(max(dataset.size) / LONGEST_SIDE[recipe.architecture.layout])
     _chunk_frames(recipe, pooled_shape(dataset.size, pool))  # to refuse before the encoding
-    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    folder = existing_parent(output)
     if encoder.neuron == "plif":
         cache = FrameCache(dataset.size.shape, np.uint8 if encoder.bits <= 8 else np.int64, folder)
     else:

@@ -1,10 +1,12 @@
 """What a predictor trains on: a scene, drawn afresh for each clip, or recordings, which are spooled to disk."""
 
 import hashlib
+import os
 import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -149,9 +151,12 @@ class RecordedSequences(Sequences):
 
 
 @contextmanager
-def spooled(dataset: Dataset, frame_us: int) -> Iterator[RecordedSequences]:
-    """A data set's sequences. Its training events lie in a temporary file, at 13 bytes each, until the block ends."""
-    with tempfile.TemporaryFile() as spool:
+def spooled(dataset: Dataset, frame_us: int, folder: Path) -> Iterator[RecordedSequences]:
+    """A data set's sequences. Its training events lie in a temporary file, at 13 bytes each, until the block ends.
+
+    The file is in `folder`, unless TMPDIR is set, since the system's own place for such files is often in memory.
+    """
+    with tempfile.TemporaryFile(dir=None if os.environ.get("TMPDIR") else folder) as spool:
         yield RecordedSequences(dataset, frame_us, spool)
 
 
