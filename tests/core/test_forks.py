@@ -31,6 +31,15 @@ def test_many_items_go_to_one_process_a_thread_and_keep_their_order():
     assert (numbers, set(threads), len(set(ids))) == (tuple(ITEMS), {1}, 3)
 
 
+def test_results_that_share_parts_arrive_whole():
+    parts = [[str(number)] * 3 for number in range(4)]
+
+    def work(number):
+        return {"own": [number, str(number)], "shared": parts[number % 4]}
+
+    assert list(forked_map(work, ITEMS)) == list(map(work, ITEMS))
+
+
 def test_few_items_or_another_thread_at_work_keep_to_this_process(monkeypatch):
     assert set(forked_map(lambda _: os.getpid(), ITEMS[:-2])) == {os.getpid()}
     monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread(), threading.Thread(daemon=False)])

@@ -1,5 +1,6 @@
 """`map` in forked processes, for many short jobs. Python's share of those is large, and threads only queue for it."""
 
+import gc
 import os
 import pickle
 import signal
@@ -43,14 +44,15 @@ def forked_map(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
         with suppress(OSError):
             for rank in range(1, count):
                 pipes[rank] = _start(stack, on_one_thread, items[rank::count], list(pipes.values()))
+        children = {rank: pickle.Unpickler(pipe) for rank, pipe in pipes.items()}
         for number in range(1, len(items)):
             rank = number % count
-            if rank in pipes:
+            if rank in children:
                 try:
-                    result, notices = pickle.load(pipes[rank])
+                    result, notices = children[rank].load()
                 except (EOFError, pickle.UnpicklingError):
                     # The share of a child that has failed is done here, so any error is raised as it is.
-                    del pipes[rank]
+                    del children[rank]
                 else:
                     for notice in notices:
                         warn(notice)
@@ -78,9 +80,13 @@ def _serve(work: Callable[[T], U], share: Sequence[T], sink: IO[bytes], inherite
         # With the parent as the only reader, the next write ends a child whose parent was killed.
         for pipe in inherited:
             pipe.close()
+        # A search for garbage would touch, and so copy, the parent's memory.
+        gc.freeze()
+        # One for all results, so that what they share is sent once.
+        pickler = pickle.Pickler(sink)
         with reporting(Reporter()), warnings.catch_warnings(record=True) as caught:
             for item in share:
-                pickle.dump((work(item), [str(each.message) for each in caught]), sink)
+                pickler.dump((work(item), [str(each.message) for each in caught]))
                 sink.flush()
                 caught.clear()
     finally:
