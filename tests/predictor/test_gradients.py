@@ -48,7 +48,8 @@ def plain_step(predictor, lanes, number):
 def lanes_of(shape):
     torch.manual_seed(0)
     predictor = Predictor(PredictorConfig(width=16, channels=(4, 6, 10)))
-    predictor.bias.data.fill_(-3.5)  # So that the untrained network guesses events.
+    predictor.bias.data.fill_(-1)
+    predictor.decoder.head.bias.data += 1.25  # So that the untrained network guesses events.
     frames = scene_frames("varied64", 1)[:, : shape[0], : shape[1]]
     # Short sequences, so that lanes come to rest inside a step.
     draw = lambda rng, length: frames[rng.integers(40) :][: min(length, 11)]  # noqa: E731

@@ -95,13 +95,12 @@ class Tape:
             memory = joined[:, memories].clone() if memory is None else memory.add_(joined[:, memories])
             if (kept := self._kept[time]) is not None:
                 memory *= kept
-        for conv, each in gradients.items():
+        whole = {conv: torch.cat(each[::-1]) for conv, each in gradients.items()}
+        for conv, gradient in whole.items():
             # The memory that the last frame leaves has no gradient, so its two layers have one frame less.
-            del self._given[conv][len(each) :]
-            self._back(conv, entered := torch.cat(each[::-1]), to_input=False)
-            if conv is decoder.enter:
-                blocks = entered
-        return blocks, torch.cat(thirds[::-1])
+            del self._given[conv][len(gradients[conv]) :]
+            self._back(conv, gradient, to_input=False)
+        return whole[decoder.enter], torch.cat(thirds[::-1])
 
     def _through_encoder(self, spikes: list[Tensor], activity: Tensor) -> None:
         encoder, above = self._encoder, None
