@@ -48,6 +48,19 @@ def test_steering_lands_within_two_points_whatever_the_networks_say(share, advis
         assert max(runs(looks, False)) <= 20
 
 
+def test_a_critic_with_no_opinion_keeps_near_a_timer_in_a_quiet_scene():
+    rng = np.random.default_rng(0)
+
+    def critic(feed):
+        return [0.33 - np.array([PRICES]) + rng.normal(0, 0.1)]
+
+    gates = [LearnedGate(0.75, 20, critic, TABLE, counts) for counts in (False, True)]
+    gaps = [runs(schedule(gate, 2000)[500:], False) for gate in gates]
+    assert np.mean(gaps[0]) == pytest.approx(3, abs=0.2)
+    # With counts, it is free to follow the critic there.
+    assert np.std(gaps[0]) < 1 < np.std(gaps[1])
+
+
 @pytest.mark.parametrize(("burst", "gap"), [(1, 3), (2, 6)])
 def test_periodic_looks_are_even(burst, gap):
     looks = schedule(PeriodicGate(0.75, 20, burst), 400)

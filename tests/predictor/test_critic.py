@@ -28,7 +28,7 @@ def test_a_roll_out_shows_where_either_choice_leads(trained):
     for moment in roll_out(predictor, sequences, lambda *_: rng.random(2) < 0.5, bfloat16=False):
         schedules = [taken, [*taken, [False, False]], [*taken, [True, True]]]
         wanted = [last_scores(predictor, torch.from_numpy(sequences), looks) for looks in schedules]
-        assert moment.scores.T == pytest.approx(np.array(wanted), abs=0.02)
+        assert moment.scores == pytest.approx(np.transpose(wanted), abs=0.02)
         assert moment.vectors[:, 1:, 0].tolist() == [[0, 1]] * 2
         taken = [*taken, moment.looks.tolist()]
     assert len(taken) == 7

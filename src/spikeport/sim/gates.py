@@ -16,14 +16,14 @@ from spikeport.sim.predictor import attention_stage
 WARM_UP = 2
 """The link is open for a recording's first frames, which are not scored."""
 
-_TIGHT, _LOOSE = 0.3, 3.0
+_TIGHT, _LOOSE = 0.3, 1.8
 """The slack in looks, over the root of the frames so far; and what is added if all of them were quiet."""
 _MOST_SLACK = 0.018
 """As a share of the frames."""
-_PUSH, _DRIFT = 2.0, 0.01
+_PUSH, _DRIFT = 3.0, 0.03
 """The thrift that a debt of the whole slack adds at once, and on each frame that it lasts."""
-_EVEN = 2.0
-"""The thrift towards a look that comes far sooner than a timer's would. Half of it holds if all frames were quiet."""
+_EVEN = 3.0
+"""The thrift towards a look that comes far sooner than a timer's would."""
 
 Network = Callable[[dict[str, np.ndarray]], Sequence[np.ndarray]]
 
@@ -127,13 +127,15 @@ class LearnedGate(SteeredGate):
         self, share: float, longest_gap: float, critic: Network, gated_by_price: Sequence[float], counts: bool
     ) -> None:
         super().__init__(share, longest_gap)
-        self._critic, self._counts = critic, counts
+        self._critic, self._counts, self._timer_gap = critic, counts, share / (1 - share)
         self._level = float(np.interp(share, gated_by_price, range(len(PRICES))))
 
     def _worth(self, clues: Clues, thrift: float) -> bool:
         profits = _output(self._critic({"clues": clues.vector(self._counts)[None]}), len(PRICES), CRITIC)
-        # The critic is a weak guide in quiet stretches and on unfamiliar scenes, so an early look must earn more.
-        early = max(1 - (self._age + 0.5) * self._rate / (1 - self._rate), -0.7) * (1 - self._quiet / self._frames / 2)
+        # The critic is a weak guide on unfamiliar scenes, so an early look must earn more. In quiet stretches, even
+        # looks also find new objects soonest, unless counts do that.
+        early = max(1 - (self._age + 0.5) / self._timer_gap, -0.7)
+        early *= 1 - self._counts * self._quiet / self._frames
         return profit_at(profits, self._level + thrift + _EVEN * early) > 0
 
 
