@@ -29,7 +29,7 @@ def test_i3d_runs_wholly_as_planes_and_gives_torchs_logits(layout):
     network = I3D(3, Architecture(layout=layout, width=0.05))
     for _ in range(20):  # Batch norm learns the scale, so that the logits depend on the frames.
         network(torch.randn(2, 9, 20, 20))
-    shapes = [(1, 25, 33, 40), (1, 25, 9, 7), (1, 1, 33, 40), (1, 6, 20, 20), (2, 25, 9, 7)]
+    shapes = [(1, 25, 33, 40), (1, 25, 9, 7), (1, 1, 33, 40), (1, 6, 20, 20), (2, 25, 9, 7), (1, 25, 300, 300)]
     assert set(check(network, shapes)) == {2}
 
 

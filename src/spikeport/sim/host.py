@@ -1,5 +1,6 @@
 """The host's networks, run by ONNX Runtime and counted from their graphs."""
 
+import math
 from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -13,6 +14,9 @@ from spikeport.core.threads import thread_count
 from spikeport.sim.counters import HostCounts, HostLayerCounts
 from spikeport.sim.onnx_graph import OnnxGraph
 from spikeport.sim.onnx_planes import as_planes
+
+_PLANAR_VALUES = 2**21
+"""On larger volumes, planes take twice the memory and save no time."""
 
 Shapes = tuple[tuple[str, Shape], ...]
 
@@ -71,9 +75,11 @@ class HostNetwork:
     def _plan(self, inputs: Mapping[str, Shape]) -> _Plan:
         shapes = self._graph.shapes(inputs)
         macs = self._graph.macs(shapes)
-        lengths = tuple(shape[:3] for shape in shapes.values() if len(shape) == 5) if self._graph.has_volumes else ()
+        volumes = [shape for shape in shapes.values() if len(shape) == 5 and self._graph.has_volumes]
+        small = all(math.prod(shape) <= _PLANAR_VALUES for shape in volumes)
+        lengths = tuple(shape[:3] for shape in volumes) if small else ()
         if lengths not in self._sessions:
-            self._sessions[lengths] = self._load(shapes)
+            self._sessions[lengths] = self._load(shapes if lengths else None)
         return _Plan(self._sessions[lengths], macs)
 
     def _load(self, shapes: Mapping[str, Shape] | None) -> Any:
