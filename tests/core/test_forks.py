@@ -1,3 +1,4 @@
+import io
 import os
 import signal
 import subprocess
@@ -6,6 +7,8 @@ import threading
 
 import psutil
 import pytest
+from rich.console import Console
+from rich.progress import Progress
 
 from spikeport import InputError, SpikeportWarning
 from spikeport.core.errors import warn
@@ -40,9 +43,9 @@ def test_results_that_share_parts_arrive_whole():
     assert list(forked_map(work, ITEMS)) == list(map(work, ITEMS))
 
 
-def test_few_items_or_another_thread_at_work_keep_to_this_process(monkeypatch):
+def test_few_items_or_another_thread_keep_to_this_process(monkeypatch):
     assert set(forked_map(lambda _: os.getpid(), ITEMS[:-2])) == {os.getpid()}
-    monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread(), threading.Thread(daemon=False)])
+    monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread(), threading.Thread(daemon=True)])
     assert set(forked_map(lambda _: os.getpid(), ITEMS)) == {os.getpid()}
 
 
@@ -56,6 +59,21 @@ def test_a_childs_warning_and_error_reach_the_caller():
     with pytest.warns(SpikeportWarning, match="four") as caught, pytest.raises(InputError, match="eight"):
         list(forked_map(work, ITEMS))
     assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_childs_warning_is_an_error_where_the_caller_says_so():
+    with pytest.raises(SpikeportWarning, match="four"):
+        list(forked_map(lambda number: number == 4 and warn("four"), ITEMS))
+
+
+def test_a_progress_bar_does_not_stop_the_fork(monkeypatch):
+    monkeypatch.undo()
+    before = threading.enumerate()
+    with Progress(console=Console(file=io.StringIO(), force_terminal=True)):
+        (bar,) = set(threading.enumerate()) - set(before)
+        monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread(), bar])
+        assert len(set(forked_map(lambda _: os.getpid(), ITEMS))) == 3
 
 
 def test_the_share_of_a_killed_child_is_not_lost():

@@ -25,10 +25,12 @@ ITEMS_A_PROCESS = 16
 def forked_map(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
     """`parallel_map`, for work that is spikeport's own and changes nothing but its result.
 
-    It forks where the items are many and that is safe: on Linux, with no other thread of the program's at work.
+    It forks where the items are many and that is safe: on Linux, in a program with no other thread.
     """
     count = thread_count()
-    alone = all(thread.daemon for thread in threading.enumerate() if thread is not threading.current_thread())
+    # Another thread could hold a lock that a child would wait on for ever. The progress bar's holds none that it needs.
+    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
+    alone = all(type(thread).__module__.startswith("rich.") for thread in others)
     if count == 1 or len(items) < count * ITEMS_A_PROCESS or sys.platform != "linux" or not alone:
         yield from parallel_map(work, items)
         return
