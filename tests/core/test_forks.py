@@ -1,9 +1,11 @@
 import io
+import itertools
 import os
 import signal
 import subprocess
 import sys
 import threading
+import time
 
 import psutil
 import pytest
@@ -47,6 +49,15 @@ def test_few_items_or_another_thread_keep_to_this_process(monkeypatch):
     assert set(forked_map(lambda _: os.getpid(), ITEMS[:-2])) == {os.getpid()}
     monkeypatch.setattr(threading, "enumerate", lambda: [threading.current_thread(), threading.Thread(daemon=True)])
     assert set(forked_map(lambda _: os.getpid(), ITEMS)) == {os.getpid()}
+
+
+@pytest.mark.parametrize(("seconds", "threaded"), [(0.0005, False), (0.02, True)])
+def test_without_forks_only_long_items_go_to_threads(seconds, threaded, monkeypatch):
+    clock = itertools.count(step=seconds)
+    monkeypatch.setattr(time, "thread_time", lambda: next(clock))
+    done = list(forked_map(lambda item: (item, os.getpid(), threading.get_ident()), ITEMS, may_fork=False))
+    assert [(item, process) for item, process, _ in done] == [(item, os.getpid()) for item in ITEMS]
+    assert (done[-1][2] != threading.get_ident()) == threaded
 
 
 def test_a_childs_warning_and_error_reach_the_caller():

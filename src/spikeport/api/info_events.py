@@ -8,7 +8,6 @@ from typing import Any, Literal
 from spikeport.core.forks import forked_map
 from spikeport.core.progress import track
 from spikeport.core.record import Record
-from spikeport.core.threads import parallel_map
 from spikeport.core.units import MAX_SIDE, Size, format_duration
 from spikeport.events.census import Watch, take_census
 from spikeport.events.dataset import list_source, open_entries
@@ -178,9 +177,7 @@ def _labels(recording: Recording) -> tuple[LabelInfo, ...] | None:
 
 def _describe_folder(listing: Listing, reading: ReadOptions, is_folder: bool) -> FolderInfo:
     recordings = open_entries(listing, reading)
-    censuses = track(
-        (forked_map if is_folder else parallel_map)(take_census, recordings), "Counting events", len(recordings)
-    )
+    censuses = track(forked_map(take_census, recordings, is_folder), "Counting events", len(recordings))
     has_splits = any(entry.split != "train" for entry in listing.entries)
     files = tuple(
         FileInfo(

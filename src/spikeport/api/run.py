@@ -13,7 +13,7 @@ from spikeport.core.files import PathLike, check_outputs, write_bytes
 from spikeport.core.forks import forked_map
 from spikeport.core.options import check_keywords, pick
 from spikeport.core.progress import say
-from spikeport.core.threads import parallel_map, using_threads
+from spikeport.core.threads import using_threads
 from spikeport.events.noise import NoiseOptions, add_noise, make_noise
 from spikeport.events.opening import ReadOptions
 from spikeport.events.recording import Recording
@@ -153,7 +153,7 @@ def _run_all(
     if open_chip.slow and left and not left[0].live:
         advice = "" if journal or len(left) == 1 else " With -o RESULT.json, a stopped run can go on."
         announce(_estimate(bundle, left, gate, open_chip), open_chip.label, advice)
-    spread: Any = map if open_chip.slow else forked_map if may_fork else parallel_map
+    spread: Any = map if open_chip.slow else partial(forked_map, may_fork=may_fork)
     for result in run_each(partial(open_pipeline, bundle, open_chip, gate), left, spread):
         results.append(result)
         if journal:

@@ -6,6 +6,7 @@ import pickle
 import signal
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -20,32 +21,51 @@ U = TypeVar("U")
 
 ITEMS_A_PROCESS = 16
 """With fewer, fixed shares are uneven and a fork costs more than it saves."""
+SHORT_S = 0.002
+"""Items quicker than this take longer on two threads than on one."""
 
 
-def forked_map(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
-    """`parallel_map`, for work that is spikeport's own and changes nothing but its result.
+def forked_map(work: Callable[[T], U], items: Sequence[T], may_fork: bool = True) -> Iterator[U]:
+    """`parallel_map` for many items. `may_fork` says that the work is spikeport's own, and changes only its result.
 
-    It forks where the items are many and that is safe: on Linux, in a program with no other thread.
+    It forks where that is safe: on Linux, in a program with no other thread. Elsewhere short items stay on one thread.
     """
     count = thread_count()
-    # Another thread could hold a lock that a child would wait on for ever. The progress bar's holds none that it needs.
-    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
-    alone = all(type(thread).__module__.startswith("rich.") for thread in others)
-    if count == 1 or len(items) < count * ITEMS_A_PROCESS or sys.platform != "linux" or not alone:
-        yield from parallel_map(work, items)
-        return
+    if count == 1 or len(items) < count * ITEMS_A_PROCESS:
+        return parallel_map(work, items)
 
     def on_one_thread(item: T) -> U:
         with using_threads(1):
             return work(item)
 
+    # Another thread could hold a lock that a child would wait on for ever. The progress bar's holds none that it needs.
+    others = (thread for thread in threading.enumerate() if thread is not threading.current_thread())
+    if may_fork and sys.platform == "linux" and all(type(thread).__module__.startswith("rich.") for thread in others):
+        return _in_processes(on_one_thread, items, count)
+    return _on_threads_once_long(on_one_thread, items)
+
+
+def _on_threads_once_long(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
+    spent = 0.0
+    for number, item in enumerate(items):
+        start = time.thread_time()
+        result = work(item)
+        # The first item also loads all that the others need.
+        spent += time.thread_time() - start if number else 0
+        yield result
+        if spent > SHORT_S * (number + 1):
+            yield from parallel_map(work, items[number + 1 :])
+            return
+
+
+def _in_processes(work: Callable[[T], U], items: Sequence[T], count: int) -> Iterator[U]:
     # The first item loads all that the others need, which the children then share.
-    yield on_one_thread(items[0])
+    yield work(items[0])
     with ExitStack() as stack:
         pipes: dict[int, IO[bytes]] = {}
         with suppress(OSError):
             for rank in range(1, count):
-                pipes[rank] = _start(stack, on_one_thread, items[rank::count], list(pipes.values()))
+                pipes[rank] = _start(stack, work, items[rank::count], list(pipes.values()))
         children = {rank: pickle.Unpickler(pipe) for rank, pipe in pipes.items()}
         for number in range(1, len(items)):
             rank = number % count
@@ -60,7 +80,7 @@ def forked_map(work: Callable[[T], U], items: Sequence[T]) -> Iterator[U]:
                         warn(notice)
                     yield result
                     continue
-            yield on_one_thread(items[number])
+            yield work(items[number])
 
 
 def _start(stack: ExitStack, work: Callable[[T], U], share: Sequence[T], others: list[IO[bytes]]) -> IO[bytes]:
