@@ -6,7 +6,7 @@ import sys
 import numpy as np
 
 from benchmarks.speed import commands, inputs, latency, readers
-from benchmarks.speed.harness import ROOT, Contender, compare, measure, number
+from benchmarks.speed.harness import ROOT, Contender, check_same_work, compare, measure, number
 from spikeport.core.units import parse_size
 from tests.readers import writers
 
@@ -76,8 +76,13 @@ def activity():
     works = {f"2-16-32 convs, {sensor}": {"name": "random", "sensor": sensor} for sensor in SENSORS}
     works |= {"64-64 conv, 32x32": {"name": "wide"}, "784-512 dense": {"name": "dense"}}
     jobs = [(work | {"activity": share}, 2) for work in works.values() for share in ACTIVITIES]
-    mine, *theirs = (np.array([t.median for t in measure(each, jobs)]) for each in (ours("ours:network"), *DENSE))
-    leads = (np.min(theirs, axis=0) / mine).reshape(len(works), -1)
+    mine, leads = measure(ours("ours:network"), jobs), []
+    for peer in DENSE:
+        pairs = list(zip(measure(peer, jobs), mine, strict=True))
+        for job, pair in zip(jobs, pairs, strict=True):
+            check_same_work(peer, job, *pair)
+        leads.append([theirs.median / base.median for theirs, base in pairs])
+    leads = np.min(leads, axis=0).reshape(len(works), -1)
     return [
         {"network": label}
         | {f"{share:.1%} active": f"{number(lead, 2)}x" for share, lead in zip(ACTIVITIES, row, strict=True)}

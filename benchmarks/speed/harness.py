@@ -79,17 +79,18 @@ def compare(works, ours, peers, threads=THREADS):
             row = {"work": label if contender is ours else "", "by": contender.name}
             for count in threads:
                 timing, base = mine[label, count], timings[ours][label, count]
-                if (
-                    contender.tolerance is not None
-                    and abs(timing.check - base.check) > contender.tolerance * base.check
-                ):
-                    sys.exit(f"{contender.name} did other work on {label}: {timing.check} against {base.check}")
+                check_same_work(contender, label, timing, base)
                 row[f"ms, {count} thread{'s' * (count > 1)}"] = str(timing)
                 row[f"lead, {count}"] = "" if contender is ours else f"{number(timing.median / base.median, 2)}x"
             if mode := mine[label, threads[0]].mode:
                 row["by"] += f" ({mode})"
             rows.append(row | {"peak MB": number(max(mine[label, count].peak_mb for count in threads), 2)})
     return rows
+
+
+def check_same_work(contender, label, timing, ours):
+    if contender.tolerance is not None and abs(timing.check - ours.check) > contender.tolerance * ours.check:
+        sys.exit(f"{contender.name} did other work on {label}: {timing.check} against {ours.check}")
 
 
 def checked_once(job, check):
