@@ -44,7 +44,7 @@ bench: .venv/.has-test .venv-peers/.has-peers
 
 # Trains the built-in bundles again. One thread keeps the weights the same from run to run on one kind of CPU.
 builtin: .venv/.has-package
-	$(RUN)/spikeport train classifier shapes --width 0.2 --batch 16 --epochs 30 --threads 1 -o build/recognition.safetensors
+	$(RUN)/spikeport train classifier shapes --width 0.2 --batch 16 --epochs 100 --threads 1 -o build/recognition.safetensors
 	$(RUN)/spikeport compile build/recognition.safetensors -o src/spikeport/builtin/recognition
 	$(RUN)/spikeport train predictor varied64 --width 40 --batch 24 --evaluator-effort 2 --threads 1 -o build/attention.safetensors
 	$(RUN)/spikeport compile build/attention.safetensors -o src/spikeport/builtin/attention
