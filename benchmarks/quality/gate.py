@@ -36,7 +36,11 @@ def recordings(source, seed, options, count=20):
     if source != "gestures":
         return scene_recordings(source, seed, count=count)
     folder = Path(os.environ["SPIKEPORT_DATA"]) / "gestures"
-    return [spikeport.open_recording(folder / f"{clip}.bs2", sensor="128x128") for clip in options.clips]
+    return [
+        spikeport.open_recording(folder / f"{clip}.bs2", sensor="128x128", start=f"{start}ms" if start else None)
+        for clip in options.clips
+        for start in options.starts
+    ]
 
 
 def table(options):
@@ -44,23 +48,32 @@ def table(options):
     sets = [recordings(source, seed, options) for seed in SEEDS]
     print("| gate | gated | awareness | range over seeds | bytes sent | delay, ms | link saved / work added |")
     print("|---|---|---|---|---|---|---|")
-    for name, gate in ({"none": {"gate": "none", "gated": None}} | GATES).items():
+
+    def row(name, **gate):
+        """Print a gate's row, and give the share of the bytes that it sent."""
         # Recorded clips are the same under every seed, which then moves only the random gate.
         seeds = SEEDS if source != "gestures" or name == "random" else SEEDS[:1]
         settings = {"gated": options.gated, "baselines": False, **gate}
         runs = [spikeport.run(bundle, sets[seed], seed=seed, **settings) for seed in seeds]
         scores, delays = [run.awareness for run in runs], [getattr(run, "look_delay_ms", None) for run in runs]
         added = sum(run.ac * AC_J + run.mac * MAC_J for run in runs)
+        sent = np.mean([run.link_bytes / (run.link_bytes + run.link_bytes_saved) for run in runs])
         cells = [
             name,
             f"{np.mean([run.gated for run in runs]):.1%}",
-            f"{np.mean(scores):.3f}",
+            f"{np.mean(scores):.4f}",
             f"{min(scores):.3f} to {max(scores):.3f}" if len(runs) > 1 else "",
-            f"{np.mean([run.link_bytes / (run.link_bytes + run.link_bytes_saved) for run in runs]):.1%}",
+            f"{sent:.1%}",
             "" if None in delays else f"{np.mean(delays):.0f}",
             f"{sum(run.link_bytes_saved for run in runs) * 8 * LINK_J_A_BIT / added:.2f}" if added else "",
         ]
         print("| " + " | ".join(cells) + " |", flush=True)
+        return sent
+
+    row("none", gate="none", gated=None)
+    sent = {name: row(name, **gate) for name, gate in GATES.items()}
+    for name in ("learned", "learned, --counts"):
+        row(f"periodic, at the bytes of {name}", gate="periodic", burst=1, gated=1 - sent[name])
 
 
 def evaluator(options):
@@ -107,6 +120,7 @@ def main():
     parser.add_argument("pairs", nargs="+", metavar="BUNDLE SOURCE")
     parser.add_argument("--gated", type=float, default=0.75)
     parser.add_argument("--clips", nargs="+", default=[1, 2, 4, 5, 7, 8, 10], help="Which gesture clips.")
+    parser.add_argument("--starts", nargs="+", type=int, default=[0], help="Run each clip from each of these ms.")
     parser.add_argument("--sequences", type=int, default=8, help="Of each scene, for the plot.")
     parser.add_argument("-o", "--output", default="gates.svg")
     options = parser.parse_args()

@@ -1,15 +1,16 @@
-"""Accuracy against link bytes for one system, under each way of filling shut frames.
+"""Accuracy with half of the link's bytes saved, for one system under each gate and each way of filling shut frames.
 
-    python benchmarks/quality/system.py system
+    python benchmarks/quality/system.py system-0 system-1 system-2
 
-The recordings are N-MNIST's, from SPIKEPORT_DATA. Each gate runs at the least share, in steps of 0.02, that saves half
-of the bytes. "start" keeps each recording's first frames, with no fewer bytes than the learned gate sent.
+The recordings are N-MNIST's, from SPIKEPORT_DATA, and the score is the mean over bundles that share a predictor.
+A recording has only 16 frames, so no setting sends just half. Wherever two neighbouring settings lie either side of
+that, the accuracy is read off between them. "start" keeps each recording's first frames.
 """
 
 import argparse
 import os
 from dataclasses import replace
-from itertools import count
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from spikeport.sim.attention import open_fast
 from spikeport.sim.gate_options import FILLS
 from spikeport.sim.recognition import HostClassifier
 from spikeport.sim.system import GatedEncoder, filled
+
+SHARES = [percent / 100 for percent in range(42, 57, 2)]
 
 
 def gated(bundle, recordings, **options):
@@ -32,10 +35,10 @@ def sent(runs):
     return sum(step.events for step in steps if not step.shut) / sum(step.events for step in steps)
 
 
-def halved(bundle, recordings, gate):
-    for share in count(0.46, 0.02):
-        if sent(runs := gated(bundle, recordings, gate=gate, gated=share)) <= 0.5:
-            return f"{gate}, --gated {share:.2f}", runs
+def about_half(tries):
+    """Of (setting, runs), each two neighbours that send either side of half of the bytes, with the fewer first."""
+    pairs = (sorted(pair, key=lambda each: sent(each[1])) for pair in pairwise(tries))
+    return (zip(*pair, strict=True) for pair in pairs if sent(pair[0][1]) <= 0.5 < sent(pair[1][1]))
 
 
 def start_only(runs, kept):
@@ -56,24 +59,39 @@ def accuracy(classifier, recordings, runs, fill):
     return right / len(recordings)
 
 
+def scores(bundle, recordings):
+    """By gate, its accuracy under each of the fills."""
+    classifier, whole = HostClassifier(bundle), gated(bundle, recordings, gate="hold", gated=0)
+
+    def shares(**gate):
+        return ((share, gated(bundle, recordings, gated=share, **gate)) for share in SHARES)
+
+    starts = ((kept, start_only(whole, kept)) for kept in range(max(map(len, whole))))
+    rows = {"none": [accuracy(classifier, recordings, whole, "blank")] * len(FILLS)}
+    timers = {f"periodic, --burst {burst}": shares(gate="periodic", burst=burst) for burst in (1, 2)}
+    for name, tries in {"learned": shares(gate="learned"), **timers, "start": starts}.items():
+        for settings, runs in about_half(tries):
+            sizes = [sent(each) for each in runs]
+            rows[f"{name} at {settings}, sending {np.round(sizes, 3)}"] = [
+                np.interp(0.5, sizes, [accuracy(classifier, recordings, each, fill) for each in runs])
+                if (name, fill) != ("start", "predict")  # which runs no predictor
+                else np.nan
+                for fill in FILLS
+            ]
+    return rows
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("bundle")
+    parser.add_argument("bundles", nargs="+")
     parser.add_argument("--split", default="test", choices=["validation", "test"])
     options = parser.parse_args()
-    bundle = load_bundle(options.bundle)
     recordings = getattr(open_dataset(Path(os.environ["SPIKEPORT_DATA"]) / "nmnist"), options.split)
-    classifier, whole = HostClassifier(bundle), gated(bundle, recordings, gate="hold", gated=0)
-    print(f"no gate: {accuracy(classifier, recordings, whole, 'blank'):.3f} on {len(recordings)} recordings\n")
-    rows = [halved(bundle, recordings, gate) for gate in ("learned", "periodic")]
-    kept = next(kept for kept in count(1) if sent(start_only(whole, kept)) >= sent(rows[0][1]))
-    rows.append((f"start, {kept} frames", start_only(whole, kept)))
-    print("| gate | bytes sent | " + " | ".join(FILLS) + " |\n|---|---|" + "---|" * len(FILLS))
-    for name, runs in rows:
-        # "start" runs no predictor.
-        fills = [None if name.startswith("start") and fill == "predict" else fill for fill in FILLS]
-        scores = [f"{accuracy(classifier, recordings, runs, fill):.3f}" if fill else "" for fill in fills]
-        print(f"| {name} | {sent(runs):.1%} | " + " | ".join(scores) + " |")
+    tables = [scores(load_bundle(bundle), recordings) for bundle in options.bundles]
+    print("| gate | " + " | ".join(FILLS) + " | each bundle's hold |\n|---|---|" + "---|" * len(FILLS))
+    for name in tables[0]:
+        rows = np.array([table[name] for table in tables])
+        print(f"| {name} | " + " | ".join(f"{score:.4f}" for score in rows.mean(0)) + f" | {rows[:, 0].round(4)} |")
 
 
 if __name__ == "__main__":
