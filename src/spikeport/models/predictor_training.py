@@ -48,4 +48,4 @@ def fit_predictor(
         trainer.fit(
             "predictor", lanes, lanes.loss, plan, optimiser=lambda: Muon(lanes, rate, WEIGHT_DECAY), validate=validate
         )
-    fit_bias(predictor, sequences.whole(split), sequences.size, _BIAS_PIXELS)
+    fit_bias(predictor.to(trainer.device), sequences.whole(split), sequences.size, _BIAS_PIXELS)
