@@ -133,6 +133,14 @@ def test_the_size_of_groups_and_strips_changes_nothing(seed, monkeypatch):
     assert_matches_reference(chip, chip.run(feed), feed)
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_ticks_that_are_busy_and_quiet_by_turns_equal_a_brute_force_run(seed):
+    graph = wide_convs(100 + seed)
+    feed = {"in": Spikes.join([random_feed(graph, 2, seed, activity)["in"] for activity in (0.7, 0.01, 0.15, 0, 1)])}
+    chip = every_layer(graph)
+    assert_matches_reference(chip, chip.run(feed), feed)
+
+
 @pytest.mark.parametrize("seed", range(8))
 def test_an_array_gives_the_spikes_and_counts_of_its_list(seed):
     graph = wide_convs(seed)

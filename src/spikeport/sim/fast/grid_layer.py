@@ -11,6 +11,7 @@ from spikeport.hw.graph import Graph, Population
 from spikeport.sim.backend import State
 from spikeport.sim.fast import grid
 from spikeport.sim.fast.neuron import Neuron, largest_sum
+from spikeport.sim.fast.scatter import RING
 from spikeport.sim.fast.wiring import Wiring, wire
 from spikeport.sim.raster import Layout
 
@@ -39,7 +40,7 @@ class GridLayer:
         self._u, self._v = aligned_zeros(size, np.int32), aligned_zeros(size, np.int32)
         self._awake = np.zeros(layout.words + LANES, np.int8)
         self._bias = self._biases(population.neuron_bias()[None][: int(population.bias.any())])
-        self._ring = np.zeros((grid.RING, size) if self._wiring.routes["delays"].any() else (0, 0), np.int32)
+        self._ring = np.zeros((RING, size) if self._wiring.routes["delays"].any() else (0, 0), np.int32)
 
         # Strips run many ticks without meeting, so they cannot feed each other.
         alone = any(projection.source == population.name for projection in projections)

@@ -27,7 +27,7 @@ class Patches(NamedTuple):
     group: int
     """The bits in a group."""
     table: np.ndarray
-    """(kind of line, phase of group, pattern - 1, row, run)."""
+    """(kind of line, phase of group, pattern, row, run). Groups of one bit have only the pattern 1."""
     kinds: np.ndarray
     tops: np.ndarray
     """For each line, the target's row at which its patches begin. Parts outside the target are not delivered."""
@@ -59,13 +59,13 @@ def _largest_group(pattern_size: Callable[[int], int]) -> int:
 
 
 def _patterns(singles: np.ndarray) -> np.ndarray:
-    """From the patch of each bit of a group, on axis 2, to that of each pattern but 0."""
+    """From the patch of each bit of a group, on axis 2, to that of each pattern."""
     group = singles.shape[2]
-    table = np.empty((*singles.shape[:2], 2**group - 1, *singles.shape[3:]), np.int16)
+    if group == 1:
+        return singles
+    table = np.zeros((*singles.shape[:2], 2**group, *singles.shape[3:]), np.int16)
     for bit in range(group):
-        alone = 2**bit - 1
-        table[:, :, alone] = singles[:, :, bit]
-        np.add(table[:, :, :alone], table[:, :, alone, None], out=table[:, :, alone + 1 : 2 * alone + 1])
+        np.add(table[:, :, : 2**bit], singles[:, :, bit, None], out=table[:, :, 2**bit : 2 ** (bit + 1)])
     return table
 
 
