@@ -14,6 +14,7 @@ from PIL import Image, ImageSequence
 from spikeport import InputError, LimitError, Recording, SpikeportWarning, SpikeTBRTransform, encode
 from spikeport.cli.app import invoke
 from spikeport.core.units import Size
+from spikeport.events.recording import EVENT
 from spikeport.hw.spike_tbr import NEURONS
 
 from .reference import busy, codes_of, events_of, from_slices, moving_bar, slices_of
@@ -207,3 +208,14 @@ def test_the_transform_composes_with_tonics():
     flip = tonic.transforms.RandomFlipLR((7, 5, 2), p=1)
     frames = tonic.transforms.Compose([flip, SpikeTBRTransform((7, 5, 2), neuron="tbr")])(theirs)
     assert np.array_equal(frames, codes_of(slices_of(events, 7, 5))[:, :, ::-1])
+
+
+def test_the_transform_sorts_late_events_and_refuses_those_outside():
+    transform = SpikeTBRTransform("7x5", neuron="tbr")
+    sample = np.array([(0, 1, 1, True), (2600, 6, 4, False), (5100, 2, 3, True)], EVENT)
+    with pytest.warns(SpikeportWarning, match="out of time order"):
+        np.testing.assert_array_equal(transform(sample[[1, 0, 2]]), transform(sample))
+    assert transform(sample).sum() == 1 + 2 + 4
+    for size in ("6x5", "7x4"):
+        with pytest.raises(InputError, match=r"an event at \(6, 4\)"):
+            SpikeTBRTransform(size)(sample)

@@ -1,6 +1,7 @@
 """`spikeport encode`, and the same encoder as a transform for tonic."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +18,10 @@ from spikeport.core.record import Record
 from spikeport.core.threads import using_threads
 from spikeport.core.units import format_duration, parse_size
 from spikeport.events.noise import NoiseOptions, add_noise, make_noise
-from spikeport.events.opening import ReadOptions, RecordingLike, open_recording
+from spikeport.events.opening import ReadOptions, RecordingLike, open_recording, open_source, open_together
+from spikeport.events.readers.source import Hints, Source
 from spikeport.events.recording import Recording
+from spikeport.events.slices import is_clean
 from spikeport.hw.spike_tbr import Encoder, make_encoder
 from spikeport.sim.backends import BackendOptions, chips
 from spikeport.sim.encode import encode_all, encode_frames
@@ -218,7 +221,10 @@ class SpikeTBRTransform:
         except IndexError:
             with using_threads(1):
                 chip = FastBackend(self.encoder.graph(self.size))
-        codes = encode_all(open_recording(events, sensor=self.size), self.encoder, chip)
+        source: RecordingLike | Source = events
+        if is_clean(events, self.size):
+            source = replace(open_source(events, Hints()), ordered=True, bounded=self.size)
+        codes = encode_all(open_together([source], {"sensor": self.size})[0], self.encoder, chip)
         self._idle.append(chip)
         return np.divide(codes, 2**self.encoder.bits - 1, dtype=np.float32) if self.normalize else codes
 

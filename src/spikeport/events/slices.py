@@ -1,14 +1,15 @@
 """Cutting a recording into slices of equal time, each the set of pixels that had an event."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 
 from spikeport.core.errors import InputError, LimitError
 from spikeport.core.jit import lean_kernel
 from spikeport.core.spikes import Spikes
-from spikeport.core.units import format_duration
-from spikeport.events.recording import Recording
+from spikeport.core.units import Size, format_duration
+from spikeport.events.recording import EVENT, Recording
 
 MAX_SLICES = 2**30
 """A month of 2.5 ms slices."""
@@ -60,6 +61,23 @@ def slice_events(
         starts[0] = 0
         yield Spikes(shape, starts, open_slice)
         open_slice = open_slice[:0]
+
+
+def is_clean(events: object, size: Size) -> bool:
+    """Whether these are `EVENT`s in time order and inside the sensor. It is quicker than the readers' checks."""
+    plain = type(events) is np.ndarray and events.dtype == EVENT and events.ndim == 1 and events.flags.c_contiguous
+    return plain and _is_clean(events, *size)
+
+
+@lean_kernel
+def _is_clean(events: Any, width: int, height: int) -> bool:
+    before = events[0].t if len(events) else 0
+    for i in range(len(events)):
+        event = events[np.uint64(i)]
+        if event.t < before or event.x >= width or event.y >= height:
+            return False
+        before = event.t
+    return True
 
 
 def _check_length(recording: Recording, slices: int, slice_us: int) -> None:
