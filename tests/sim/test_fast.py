@@ -26,20 +26,24 @@ def assert_matches_reference(chip, spikes, feed):
             assert getattr(counts, key) == expected[key], (name, key)
 
 
+def assert_runs_as_reference(graph, feed):
+    with every_layer(graph) as chip:
+        assert_matches_reference(chip, chip.run(feed), feed)
+
+
 @pytest.mark.parametrize("seed", range(60))
 def test_spikes_state_and_counts_equal_a_brute_force_run(seed):
     graph = random_graph(seed)
     feed = random_feed(graph, 50, seed, activity=(0.002, 0.05, 0.5)[seed % 3])
-    chip = every_layer(graph)
-    assert_matches_reference(chip, chip.run(feed), feed)
+    assert_runs_as_reference(graph, feed)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_bands_on_threads_change_nothing(seed):
+def test_strips_on_threads_change_nothing(seed):
     graph = random_graph(seed, side=150)
     feed = random_feed(graph, 30, seed, activity=0.02)
-    with using_threads(3), every_layer(graph) as chip:
-        assert_matches_reference(chip, chip.run(feed), feed)
+    with using_threads(3):
+        assert_runs_as_reference(graph, feed)
 
 
 @pytest.mark.parametrize("seed", range(12))
@@ -129,16 +133,14 @@ def test_the_size_of_groups_and_strips_changes_nothing(seed, monkeypatch):
     monkeypatch.setattr(grid_layer, "_NEURONS_A_STRIP", (1, 700, 10**6)[seed % 3])
     graph = wide_convs(seed)
     feed = random_feed(graph, 6, seed, activity=(0.02, 0.9)[seed % 2])
-    chip = every_layer(graph)
-    assert_matches_reference(chip, chip.run(feed), feed)
+    assert_runs_as_reference(graph, feed)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_ticks_that_are_busy_and_quiet_by_turns_equal_a_brute_force_run(seed):
     graph = wide_convs(100 + seed)
     feed = {"in": Spikes.join([random_feed(graph, 2, seed, activity)["in"] for activity in (0.7, 0.01, 0.15, 0, 1)])}
-    chip = every_layer(graph)
-    assert_matches_reference(chip, chip.run(feed), feed)
+    assert_runs_as_reference(graph, feed)
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -162,8 +164,7 @@ def test_states_at_the_bounds_that_allow_shorter_arithmetic_are_exact(sign, du, 
     links = [Dense("in", f"n{size}", sign * 254 * (np.arange(700) < size)[None]) for size in sizes]
     graph = Graph([Input("in", (700,))], populations, links, ["n1"])
     feed = random_feed(graph, 80, 0, activity=1)
-    chip = every_layer(graph)
-    assert_matches_reference(chip, chip.run(feed), feed)
+    assert_runs_as_reference(graph, feed)
 
 
 def test_single_pixels_and_convs_feed_each_other():

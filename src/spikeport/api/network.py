@@ -16,6 +16,8 @@ from spikeport.compile.network import is_network, lower_network
 from spikeport.compile.quantise import warn_if_coarse
 from spikeport.core.axes import Axes
 from spikeport.core.errors import InputError, warn
+from spikeport.core.jit import lean_kernel
+from spikeport.core.lanes import at
 from spikeport.core.spikes import Shape
 from spikeport.core.threads import parallel_map, thread_count, using_threads
 from spikeport.core.units import SizeLike, parse_size
@@ -24,7 +26,6 @@ from spikeport.hw.placement import Placement, place
 from spikeport.sim.counters import ChipCounts
 from spikeport.sim.fast.backend import FastBackend
 from spikeport.sim.network import to_bias
-from spikeport.sim.raster import mark
 
 
 @dataclass(frozen=True, eq=False)
@@ -224,7 +225,9 @@ class _Buffers:
         for first, block in enumerate(feed[:, None] if self._currents else [feed]):
             fired = chip.run_array(block)
             for name, shift in shifts.items():
-                mark(fired[name], self._spikes[name][sample], first - shift)
+                spikes = fired[name]
+                flags = self._spikes[name][sample].reshape(ticks, math.prod(spikes.shape))
+                _mark(spikes.starts, spikes.index, first - shift, flags)
                 if self._currents and 0 <= first - shift < ticks:
                     state = chip.state(name)
                     self._currents[name][sample, first - shift] = state.u
@@ -236,6 +239,14 @@ class _Buffers:
             for arrays in (self._spikes, self._currents, self._voltages)
         )
         return Activity(spikes, currents, voltages, reduce(add, counts), self._graph.outputs[-1])
+
+
+@lean_kernel
+def _mark(starts: np.ndarray, index: np.ndarray, first: int, flags: np.ndarray) -> None:
+    """Set spikes in booleans (ticks, neurons), from the tick `first`. Those outside are left out."""
+    for t in range(max(-first, 0), min(len(starts) - 1, len(flags) - first)):
+        for i in range(starts[t], starts[t + 1]):
+            flags[at(first + t), at(index[at(i)])] = True
 
 
 def _array(values: Any) -> np.ndarray:

@@ -36,6 +36,13 @@ class Spikes:
         return cls(shape, np.zeros(ticks + 1, np.int64), np.empty(0, np.int32))
 
     @classmethod
+    def at_start(cls, shape: Shape, index: np.ndarray, ticks: int) -> "Spikes":
+        """These neurons on the first tick, and silence on the others."""
+        starts = np.full(ticks + 1, len(index), np.int64)
+        starts[0] = 0
+        return cls(shape, starts, index)
+
+    @classmethod
     def join(cls, parts: Sequence["Spikes"]) -> "Spikes":
         """One after another in time."""
         starts = np.cumsum(np.concatenate([np.zeros(1, np.int64), *(np.diff(part.starts) for part in parts)]))

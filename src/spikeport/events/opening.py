@@ -130,7 +130,7 @@ def open_source(source: Any, hints: Hints) -> Source:
     if isinstance(source, Clip):
         return read_file(source.path, hints)
     if isinstance(source, str | os.PathLike):
-        path = source if isinstance(source, Path) else Path(source)
+        path = Path(source)
         if path.suffix.lower() == ".csv" and path.is_file() and is_label_file(path) and not holds_events(path):
             raise InputError(f"{path} has three columns, as a label file does; give a recording, with t, x, y and p")
         return read_file(path, hints)

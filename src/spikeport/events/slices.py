@@ -57,9 +57,7 @@ def slice_events(
     total = max(done + any_event, 0 if origin is None or stop is None else -(-(stop - origin) // slice_us))
     _check_length(recording, total, slice_us)
     for first in range(done, total + extra if total else 0, _SLICES_A_BLOCK):
-        starts = np.full(min(total + extra - first, _SLICES_A_BLOCK) + 1, len(open_slice), np.int64)
-        starts[0] = 0
-        yield Spikes(shape, starts, open_slice)
+        yield Spikes.at_start(shape, open_slice, min(total + extra - first, _SLICES_A_BLOCK))
         open_slice = open_slice[:0]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from spikeport.core.errors import LimitError
 from spikeport.hw.graph import Conv, Dense, Graph
-from spikeport.hw.netx_write import MAX_CONV_FIELD
+from spikeport.hw.lava_needs import MAX_CONV_FIELD
 from spikeport.hw.placement import CORE_WORDS, fan_in
 
 ACCUMULATOR_RANGE = (-(2**15), 2**15 - 1)

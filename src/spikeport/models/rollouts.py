@@ -16,11 +16,10 @@ from spikeport.models.backprop import Tape
 from spikeport.models.fit import Step
 from spikeport.models.predictor import Predictor, State, compute_dtype, likeliest
 from spikeport.models.predictor_loss import frames_loss
+from spikeport.sim.gates import WARM_UP
 
 STEP_FRAMES = 8
 CLIP_STEPS = 6
-WARM_UP = 2
-"""The frames at a sequence's start that are always sensed, and never scored."""
 
 SPIKE_WEIGHT = 0.01
 LOWEST_BIAS = -1.5

@@ -86,9 +86,7 @@ class Predictor:
         np.greater(frame, 0, out=on)
         np.less(frame, 0, out=off)
         index = np.flatnonzero(self._input).astype(np.int32)
-        starts = np.full(self.stage.ticks + 1, len(index), np.int64)
-        starts[0] = 0
-        spikes = self.chip.run({port.name: Spikes(port.shape, starts, index)})
+        spikes = self.chip.run({port.name: Spikes.at_start(port.shape, index, self.stage.ticks)})
         busy = np.zeros(self._memory.shape[2:], np.bool_)
         for name, layer in self._layers.items():
             _scatter(spikes[name].index, layer[0], busy, *divisor(layer.shape[3]))

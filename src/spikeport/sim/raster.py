@@ -5,7 +5,6 @@ item `n` is set if any word from `n * LANES` up to `(n + 1) * LANES` may be. So 
 to read or to clear. Kernels read `LANES` words at a time, so a row has some spare at its end.
 """
 
-import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -142,18 +141,6 @@ def rewind(raster: np.ndarray) -> None:
                     raster[0, chunk] = 1
                 store(row, chunk * LANES, 0)
                 row[chunk] = 0
-
-
-def mark(spikes: Spikes, flags: np.ndarray, first: int) -> None:
-    """Set the spikes in contiguous booleans (ticks, *shape), from the tick `first`. Those outside are left out."""
-    _mark(spikes.starts, spikes.index, first, flags.reshape(len(flags), math.prod(spikes.shape)))
-
-
-@lean_kernel
-def _mark(starts: np.ndarray, index: np.ndarray, first: int, flags: np.ndarray) -> None:
-    for t in range(max(-first, 0), min(len(starts) - 1, len(flags) - first)):
-        for i in range(starts[t], starts[t + 1]):
-            flags[at(first + t), at(index[at(i)])] = True
 
 
 @lean_kernel

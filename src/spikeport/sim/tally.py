@@ -23,9 +23,9 @@ class Tally:
 
     def __init__(self, graph: Graph, layouts: Mapping[str, Layout] = MappingProxyType({})) -> None:
         self._graph, self._rastered = graph, layouts
-        apart = {name: side_by_side({name: shape})[name] for name, shape in graph.shapes.items()}
-        self._layouts = apart | dict(layouts)
-        self._fan_outs = [_FanOut(projection, self._layouts[projection.source]) for projection in graph.projections]
+        apart = {name: side_by_side({name: shape})[name] for name, shape in graph.shapes.items() if name not in layouts}
+        placed = {**layouts, **apart}
+        self._fan_outs = [_FanOut(projection, placed[projection.source]) for projection in graph.projections]
         self.reset()
 
     def reset(self) -> None:
@@ -43,7 +43,7 @@ class Tally:
             self._synops[projection.target][0] += synops
             self._synops[projection.target][1] += effective
         for name in self._rastered.keys() - counts.keys():
-            counts[name] = self._layouts[name].count(raster)
+            counts[name] = self._rastered[name].count(raster)
         for name, count in counts.items():
             self._spikes[name] += count
         return counts

@@ -7,7 +7,6 @@ from dataclasses import replace
 from functools import cache
 from importlib import import_module
 from pathlib import Path
-from types import ModuleType
 
 import numpy as np
 
@@ -56,9 +55,4 @@ def read_file(path: Path, hints: Hints) -> Source:
         raise InputError(f"{path} is empty (0 bytes); get a fresh copy")
     if (module := READERS.get(path.suffix.lower())) is None:
         raise InputError(f"{path} is of an unknown format; give a recording that ends in {', '.join(READERS)}")
-    return replace(_reader(module).read(path, hints), path=path)
-
-
-@cache
-def _reader(module: str) -> ModuleType:
-    return import_module(f"{__package__}.{module}")
+    return replace(import_module(f"{__package__}.{module}").read(path, hints), path=path)

@@ -31,7 +31,8 @@ class GridLayer:
         self.population, self.layout = population, layouts[population.name]
         projections, layout = graph.into(population.name), self.layout
         self.driver = next((port.name for port in graph.inputs if port.drives == population.name), None)
-        self._neuron, size = Neuron.of(population, projections), layout.words * LANES
+        most, size = largest_sum(projections), layout.words * LANES
+        self._neuron = Neuron.of(population, most)
         self._geometry = (layout.first, layout.line_words)
         known = _WIRINGS.setdefault(graph, {})
         if population.name not in known:
@@ -47,7 +48,7 @@ class GridLayer:
         shares = 1 if alone else max(1, min(threads, layout.image[1], size // _NEURONS_A_THREAD))
         count = 1 if alone else min(layout.image[1], -(-size // (_NEURONS_A_STRIP * shares)) * shares)
         edges = np.arange(count + 1) * layout.image[1] // count
-        strips, narrow = np.stack([edges[:-1], edges[1:]], axis=1), largest_sum(projections) < 2**15
+        strips, narrow = np.stack([edges[:-1], edges[1:]], axis=1), most < 2**15
         room = int(np.diff(edges).max()) * layout.line_words * LANES
         self._shares: list[tuple[Any, ...]] = [
             (aligned_zeros(room, np.int16 if narrow else np.int32), strips[n::shares].copy()) for n in range(shares)

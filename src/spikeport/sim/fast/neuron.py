@@ -4,11 +4,10 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from spikeport.core.jit import inlined
 from spikeport.core.lanes import flagged, magnitude, shifted_down, where
 from spikeport.hw.graph import BIAS_RANGE, DECAY_ONE, Population, Projection
+from spikeport.hw.limits import sum_range
 
 Lanes = Any
 
@@ -31,9 +30,10 @@ class Neuron(NamedTuple):
     reset_offset: int
 
     @classmethod
-    def of(cls, population: Population, projections: Sequence[Projection]) -> "Neuron":
+    def of(cls, population: Population, most: int) -> "Neuron":
+        """`most` is the `largest_sum` of the projections into it."""
         keep_u, keep_v = DECAY_ONE - population.du - 1, DECAY_ONE - population.dv
-        top_u = _limit(largest_sum(projections) << SCALE_BITS, keep_u)
+        top_u = _limit(most << SCALE_BITS, keep_u)
         top_v = _limit(top_u + (-BIAS_RANGE[0] << population.bias_exp), keep_v)
         spare = _spare_bits(keep_u, top_u), _spare_bits(keep_v, min(top_v, _HALF_RANGE))
         reset = population.reset_interval, population.reset_offset
@@ -42,11 +42,8 @@ class Neuron(NamedTuple):
 
 def largest_sum(projections: Sequence[Projection]) -> int:
     """A bound on the size of what one neuron gets on one tick."""
-    sums = np.zeros((2, 1), np.int64)
-    for projection in projections:
-        weight = projection.weight.reshape(len(projection.weight), -1)
-        sums = np.add(sums, [weight.clip(0).sum(axis=1), -weight.clip(None, 0).sum(axis=1)])
-    return int(sums.max())
+    low, high = sum_range(projection.weight.reshape(len(projection.weight), -1) for projection in projections)
+    return int(max(-low, high))
 
 
 def _limit(gain: float, keep: int) -> float:

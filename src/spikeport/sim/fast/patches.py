@@ -69,7 +69,7 @@ def _patterns(singles: np.ndarray) -> np.ndarray:
     return table
 
 
-class _Axis(NamedTuple):
+class Axis(NamedTuple):
     """A conv along one axis. A source at `stride * q + phase - padding` reaches targets up to q, one for each slot."""
 
     kernel: int
@@ -92,8 +92,12 @@ class _Axis(NamedTuple):
         return phase, last - (self.slots - 1)
 
 
+def axes(conv: Conv) -> list[Axis]:
+    return [Axis(*side) for side in zip(conv.weight.shape[2:], conv.stride, conv.padding, conv.dilation, strict=True)]
+
+
 def _conv_patches(conv: Conv, source: Layout) -> Patches:
-    y, x = (_Axis(*side) for side in zip(conv.weight.shape[2:], conv.stride, conv.padding, conv.dilation, strict=True))
+    y, x = axes(conv)
     taps, channels, outputs = _spread_taps(conv, y, x), source.shape[0], len(conv.weight)
 
     def period(group: int) -> tuple[np.ndarray, ...]:
@@ -119,7 +123,7 @@ def _conv_patches(conv: Conv, source: Layout) -> Patches:
     return Patches(group, table, kinds, tops, first_bits // group % len(offsets), lefts)
 
 
-def _spread_taps(conv: Conv, y: _Axis, x: _Axis) -> np.ndarray:
+def _spread_taps(conv: Conv, y: Axis, x: Axis) -> np.ndarray:
     """Weights as (source channel, y phase, y slot, x phase, x slot, target channel)."""
     outputs, inputs = len(conv.weight) // conv.groups, conv.weight.shape[1]
     shape = (inputs * conv.groups, y.stride, y.slots, x.stride, x.slots, len(conv.weight))

@@ -26,7 +26,7 @@ from spikeport.core.lanes import (
 from spikeport.core.spikes import Spikes
 from spikeport.hw.graph import DECAY_ONE, Conv, Graph, Population
 from spikeport.sim.backend import State
-from spikeport.sim.fast.neuron import SCALE_BITS, Neuron
+from spikeport.sim.fast.neuron import SCALE_BITS, Neuron, largest_sum
 from spikeport.sim.fast.tiles import fill, resets, step_tile
 
 _NOBODY = -1
@@ -39,7 +39,7 @@ class SlotLayer:
 
     def __init__(self, graph: Graph, population: Population) -> None:
         links = graph.into(population.name)
-        self.population, self._neuron = population, Neuron.of(population, links)
+        self.population, self._neuron = population, Neuron.of(population, largest_sum(links))
         self.source = next(link.source for link in links if link.source != population.name)
         weights = [
             sum(link.weight.item() for link in links if link.source == name) for name in (self.source, population.name)

@@ -10,7 +10,7 @@ from spikeport.core.errors import LimitError
 from spikeport.core.jit import divisor
 from spikeport.core.lanes import LANES, aligned_zeros
 from spikeport.hw.graph import Conv, Dense, Projection
-from spikeport.sim.fast.patches import Patches, dense_patches, patches
+from spikeport.sim.fast.patches import Patches, axes, dense_patches, patches
 from spikeport.sim.raster import Layout
 
 
@@ -134,8 +134,8 @@ def _pulls(own: Patches, conv: Conv, source: Layout, target: Layout, cut: Any) -
     piece = pieces[firsts[group] + np.arange(len(group)) - (np.cumsum(across) - across)[group]]
     tile = tiles[group] + piece["tile"]
     below = np.arange(conv.weight.shape[2])[:, None] * conv.dilation[0]
-    behind, kind = np.divmod(below, conv.stride[0])
-    weights = ((kind * phases + own.phases[group]) * patterns * rows + rows - 1 - behind) * run + piece["weights"]
+    kind, slot = (each[:, None] for each in axes(conv)[0].taps())
+    weights = ((kind * phases + own.phases[group]) * patterns * rows + slot) * run + piece["weights"]
     columns = np.broadcast_arrays(below * source.line_words + group // 4, group % 4 * 8, weights, piece["lanes"], tile)
     *fields, tile_of_each = (column.ravel() for column in columns)
     pulls = _records(PULL, *fields)[np.argsort(tile_of_each, kind="stable")]
