@@ -7,7 +7,7 @@ import numpy as np
 from spikeport.core.spikes import Spikes
 from spikeport.events.recording import EVENT
 from spikeport.hw.graph import Conv, Graph, Input, Population
-from spikeport.hw.loihi.fast.graded_backend import fast_backend
+from spikeport.hw.loihi.fast.graded.backend import fast_backend
 from spikeport.hw.loihi.target import TARGET
 from tests.graphs import random_feed, random_graph
 

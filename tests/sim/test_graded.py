@@ -9,7 +9,7 @@ from spikeport import InputError, LimitError
 from spikeport.core.spikes import Spikes
 from spikeport.hw.graph import Conv, Dense, Graph, Input, OneToOne, Population
 from spikeport.hw.loihi.fast.backend import FastBackend
-from spikeport.hw.loihi.fast.graded_backend import GradedBackend
+from spikeport.hw.loihi.fast.graded.backend import GradedBackend
 from spikeport.hw.loihi.target import TARGET
 from spikeport.sim.feeds import feed_window
 from spikeport.sim.selftest import load_selftest, make_selftest
@@ -57,19 +57,35 @@ def test_first_voltages_on_the_binary_kernel(seed):
     assert_equals_reference(FastBackend(graph, names(graph)), random_feed(graph, 30, seed, 0.01))
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_a_thin_conv_equals_the_reference_whether_busy_or_quiet(seed):
-    rng, shape = np.random.default_rng(seed), (6, 13, 11)
-    weight = 2 * rng.integers(-9, 10, (6, 2, 2, 3)) * (rng.random((6, 2, 2, 3)) < 0.25)
-    thin = Conv("mid", "out", weight, rng.integers(1, 3, 2), rng.integers(0, 2, 2), rng.integers(1, 3, 2), groups=3)
-    layers = [Population("mid", shape, vth=0, model="relu"), Population("out", thin.output_shape(shape), model="sigma")]
-    graph = Graph([Input("in", shape, graded=True)], layers, [OneToOne("in", "mid", np.array(1)), thin], ["out"])
-    values = rng.integers(-50, 50, (30, *shape)) * (
-        rng.random((30, *shape)) < rng.choice([0, 0.02, 0.9], (30, 1, 1, 1))
-    )
-    chip = GradedBackend(graph, names(graph))
-    assert len(chip._tables.synapses)
-    assert_equals_reference(chip, {"in": Spikes.from_dense(values, graded=True)})
+@pytest.mark.parametrize("seed", range(24))
+def test_a_conv_equals_the_reference_whether_busy_or_quiet(seed):
+    """Ticks are silent, sparse or busy, and their values fit a byte or do not, so each way of delivery is taken."""
+    rng = np.random.default_rng(seed)
+    channels = int(rng.choice([1, 2, 6, 8, 12]))
+    groups, outputs = ((channels, channels), (channels, 2 * channels), (1, int(rng.choice([1, 8, 20, 64]))))[seed % 3]
+    shape, kernel = (channels, 13, 11), (outputs, channels // groups, *rng.integers(1, 5, 2))
+    weight = 2 * rng.integers(-128, 128, kernel) * (rng.random(kernel[2:]) < 0.8)
+    conv = Conv("mid", "out", weight, rng.integers(1, 4, 2), rng.integers(0, 4, 2), rng.integers(1, 3, 2), groups)
+    layers = [Population("mid", shape, vth=0, model="graded")]
+    layers.append(Population("out", conv.output_shape(shape), model="sigma"))
+    graph = Graph([Input("in", shape, graded=True)], layers, [OneToOne("in", "mid", np.array(1)), conv], ["out"])
+    low, high, share = (rng.choice(each, (30, 1, 1, 1)) for each in ([0, 0, -1], [128, 128, 129], [0, 0.01, 0.9, 0.9]))
+    values = rng.integers(low, high, (30, *shape)) * (rng.random((30, *shape)) < share)
+    assert_equals_reference(GradedBackend(graph, names(graph)), {"in": Spikes.from_dense(values, graded=True)})
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_samples_in_one_call_each_begin_at_rest(seed):
+    graph = graded_graph(seed)
+    graph = replace(graph, inputs=graph.inputs[:1])
+    feeds, chip, counts = [random_feed(graph, 9, n) for n in range(3)], GradedBackend(graph, names(graph)), []
+    fired = chip.run_samples(Spikes.join([feed["in"] for feed in feeds]), 9)
+    for number, feed in enumerate(feeds):
+        with TARGET.reference(graph, names(graph)) as plain:
+            for name, theirs in plain.run(feed).items():
+                np.testing.assert_array_equal(fired[name].to_dense()[9 * number :][:9], theirs.to_dense(), name)
+            counts.append(plain.counts())
+    assert chip.counts() == counts[0].summed(counts)
 
 
 @pytest.mark.parametrize("kind", [FastBackend, GradedBackend])

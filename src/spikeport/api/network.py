@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise, starmap
 from queue import Empty, SimpleQueue
 from typing import Annotated, Any
 
@@ -21,7 +23,7 @@ from spikeport.core.axes import Axes
 from spikeport.core.errors import InputError, warn
 from spikeport.core.options import Option, command, refuse
 from spikeport.core.spikes import Shape, Spikes
-from spikeport.core.threads import parallel_map, thread_count, using_threads
+from spikeport.core.threads import Crew, thread_count, using_threads
 from spikeport.core.units import Size, SizeLike, parse_size
 from spikeport.hw.placement import Placement
 from spikeport.hw.quantisation import Quantisation, warn_if_coarse
@@ -29,13 +31,18 @@ from spikeport.hw.targets import get_target
 from spikeport.pipelines.imported.spec import ImportedSpec, NetworkEntry
 from spikeport.pipelines.imported.steps import StepFeed
 from spikeport.sim.arrays import Activity, ActivityBuffers
-from spikeport.sim.backend import Backend
+from spikeport.sim.backend import Backend, BatchBackend
 from spikeport.sim.counters import ChipCounts
+from spikeport.sim.sheet import spikes_for
 
 _PLAIN = NetworkEntry(source="graph", tick_us=1, classes=1)
 """For a graph that is not an imported network's."""
 _UPDATES_A_THREAD = 2**17
 """A smaller sample is mostly Python's work, for which threads would only queue."""
+_UPDATES_A_BATCH = 2**19
+"""The same for samples that run in one call."""
+_UPDATES_A_CALL = 2**24
+"""Bounds the lists of spikes of such a call."""
 
 
 class Network:
@@ -71,6 +78,7 @@ class Network:
         self._entry = ImportedSpec(bundle).entry if bundle and ImportedSpec.fits(bundle) else _PLAIN
         self._target = get_target(chosen.target)
         self._idle: dict[tuple[tuple[str, ...], int], SimpleQueue[Backend]] = {}
+        self._crew = Crew()
         self._stepping: list[tuple[Backend, StepFeed]] = []
 
     @property
@@ -118,30 +126,44 @@ class Network:
         order, names = Axes(axes), self._names(record)
         batch = self._batch(inputs, order)
         ticks, shifts = batch.shape[1], self._shifts(names, align)
-        extra = max(shifts.values()) + 1 - self._entry.ticks_per_step
-        result = ActivityBuffers(self.graph, names, batch.shape[:2], states, self._entry.ticks_per_step)
+        period, port = self._entry.ticks_per_step, self.graph.inputs[0]
+        extra, graded = max(max(shifts.values()) + 1 - period, 0), any(each.graded for each in self.graph.populations)
+        result = ActivityBuffers(self.graph, names, batch.shape[:2], states, period)
+        updates = max(ticks * sum(map(math.prod, self.graph.shapes.values())), 1)
+        together, most = bool(ticks) and not states and port.drives is None, -(-_UPDATES_A_CALL // updates)
 
-        def one(sample: int) -> ChipCounts:
-            idle = self._idle.setdefault((names, thread_count()), SimpleQueue())
+        def alone(chip: Backend, sample: int) -> None:
+            feed = self._feed(batch[sample])
+            if extra:
+                feed = np.concatenate([feed, np.zeros_like(feed, shape=(extra, *feed.shape[1:]))])
+            result.fill(chip, feed, sample, shifts, ticks)
+
+        def share(samples: range) -> list[ChipCounts]:
+            idle, counts = self._idle.setdefault((names, thread_count()), SimpleQueue()), []
             try:
                 chip = idle.get_nowait()
             except Empty:
                 chip = self._target.simulator(self.graph, names)
-            chip.reset()
-            feed = self._feed(batch[sample])
-            if extra > 0:
-                feed = np.concatenate([feed, np.zeros_like(feed, shape=(extra, *feed.shape[1:]))])
-            result.fill(chip, feed, sample, shifts, ticks)
-            counts = chip.counts()
-            if any(layer.graded for layer in self.graph.populations):
-                chip.check()
+            while samples:
+                chip.reset()
+                if together and isinstance(chip, BatchBackend):
+                    some, samples = samples[:most], samples[most:]
+                    result.fill_batch(chip, self._spikes(batch[some.start : some.stop], extra), some, shifts)
+                else:
+                    alone(chip, samples[0])
+                    samples = samples[1:]
+                counts.append(chip.counts())
+                if graded:
+                    chip.check()
             idle.put(chip)
             return counts
 
         with using_threads(threads):
-            shared = len(batch) > 1 and ticks * sum(map(math.prod, self.graph.shapes.values())) >= _UPDATES_A_THREAD
-            counts = list((parallel_map if shared else map)(one, range(len(batch))))
-        return result.activity(order, counts)
+            shared = updates >= _UPDATES_A_THREAD or (together and graded and updates * len(batch) >= _UPDATES_A_BATCH)
+            parts = min(thread_count(), len(batch)) if shared else 1
+            edges = [number * len(batch) // parts for number in range(parts + 1)]
+            counts = self._crew.map(share, list(starmap(range, pairwise(edges))))
+        return result.activity(order, [each for part in counts for each in part])
 
     def step(self, inputs: ArrayLike, axes: str, *, record: str | Sequence[str] = ()) -> Activity:
         """Advance every sample by one tick, from where the last `step` left it. `axes` has no T.
@@ -196,20 +218,35 @@ class Network:
 
     def _feed(self, sample: np.ndarray, feed: StepFeed | None = None) -> np.ndarray:
         """A sample's steps as the chip's ticks."""
+        sample = self._as_input(sample)
+        if self.graph.inputs[0].drives or (self._entry.ticks_per_step == 1 and self._entry.input_kind != "values"):
+            return sample
+        return self._stepped(sample, feed or StepFeed(self.graph, self._entry)).to_dense()
+
+    def _spikes(self, batch: np.ndarray, extra: int) -> Spikes:
+        """The same for samples one after another, each with `extra` silent ticks."""
+        port, period = self.graph.inputs[0], self._entry.ticks_per_step
+        if self._entry.input_kind == "values":
+            stepped = (self._stepped(self._as_input(each), StepFeed(self.graph, self._entry)) for each in batch)
+            return Spikes.join([part for each in stepped for part in (each, Spikes.silent(port.shape, extra))])
+        steps = spikes_for(port, self._as_input(batch.reshape(-1, *port.shape)))
+        counts = np.zeros((len(batch), batch.shape[1] * period + extra), np.int64)
+        counts[:, : batch.shape[1] * period : period] = np.diff(steps.starts).reshape(len(batch), -1)
+        return replace(steps, starts=np.append(0, counts.cumsum()))
+
+    def _as_input(self, steps: np.ndarray) -> np.ndarray:
         port = self.graph.inputs[0]
-        sample = sample.reshape(len(sample), *port.shape)
-        if port.drives is not None:
-            return sample
-        if not port.graded and sample.dtype != np.bool_:
-            if np.count_nonzero(sample == 1) != np.count_nonzero(sample != 0):
-                raise InputError("the network's spikes are 0 or 1, but the input has other values; pass `inputs > 0`")
-            sample = sample == 1
-        if self._entry.ticks_per_step == 1 and self._entry.input_kind != "values":
-            return sample
-        feed = feed or StepFeed(self.graph, self._entry)
+        steps = steps.reshape(len(steps), *port.shape)
+        if port.drives or port.graded or steps.dtype == np.bool_:
+            return steps
+        if np.count_nonzero(ones := steps == 1) != np.count_nonzero(steps != 0):
+            raise InputError("the network's spikes are 0 or 1, but the input has other values; pass `inputs > 0`")
+        return ones
+
+    def _stepped(self, sample: np.ndarray, feed: StepFeed) -> Spikes:
         spikes = feed.integers(sample) if self._takes_integers else feed(sample)
         assert isinstance(spikes, Spikes)
-        return spikes.to_dense()
+        return spikes
 
 
 def _array(values: Any) -> np.ndarray:

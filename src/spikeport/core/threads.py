@@ -2,10 +2,10 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sized
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
-from contextvars import ContextVar, copy_context
+from contextvars import Context, ContextVar, copy_context
 from typing import TypeVar
 
 from spikeport.core.errors import InputError
@@ -50,7 +50,7 @@ def parallel_map(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     Each call of `work` is capped at one thread or, where the items are known to be few, at its share of them.
     """
     workers = thread_count()
-    share = max(workers // max(len(items), 1), 1) if isinstance(items, Sized) else 1
+    share = _share(len(items)) if isinstance(items, Sized) else 1
     if workers == 1:
         yield from map(work, items)
         return
@@ -58,12 +58,51 @@ def parallel_map(work: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     waiting: deque[Future[U]] = deque()
     try:
         for item in items:
-            context = copy_context()
-            context.run(_cap.set, share)
-            waiting.append(pool.submit(context.run, work, item))
+            waiting.append(pool.submit(_capped(share).run, work, item))
             if len(waiting) > 2 * workers:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
     finally:
         pool.shutdown(wait=not waiting, cancel_futures=True)
+
+
+class Crew:
+    """Threads that are kept from call to call, for work so short that starting them would take as long."""
+
+    def __init__(self) -> None:
+        self._pool: ThreadPoolExecutor | None = None
+        self._owner = os.getpid(), 0
+
+    def map(self, work: Callable[[T], U], shares: Sequence[T]) -> list[U]:
+        """One thread for each share. The caller's takes the first, which saves waking one and waiting for it."""
+        if len(shares) < 2:
+            return [work(share) for share in shares]
+        pool, cap = self._pool, _share(len(shares))
+        # A forked process has none of its parent's threads.
+        if pool is None or self._owner[0] != os.getpid() or self._owner[1] < len(shares):
+            pool = self._pool = ThreadPoolExecutor(len(shares) - 1)
+            self._owner = os.getpid(), len(shares)
+        others = [pool.submit(_capped(cap).run, work, share) for share in shares[1:]]
+        try:
+            first = _capped(cap).run(work, shares[0])
+        except Exception:
+            wait(others)
+            raise
+        return [first, *(other.result() for other in others)]
+
+    def close(self) -> None:
+        """The next `map` starts new threads."""
+        if self._pool is not None:
+            self._pool.shutdown()
+            self._pool = None
+
+
+def _share(parts: int) -> int:
+    return max(thread_count() // max(parts, 1), 1)
+
+
+def _capped(threads: int) -> Context:
+    context = copy_context()
+    context.run(_cap.set, threads)
+    return context

@@ -7,8 +7,8 @@ import numpy as np
 
 from spikeport.core.axes import Axes
 from spikeport.core.errors import LimitError
-from spikeport.core.spikes import Shape
-from spikeport.sim.backend import Backend
+from spikeport.core.spikes import Shape, Spikes
+from spikeport.sim.backend import Backend, BatchBackend
 from spikeport.sim.counters import ChipCounts
 from spikeport.sim.graph import ChipGraph
 from spikeport.sim.sheet import Sheet
@@ -59,6 +59,15 @@ class ActivityBuffers:
                 step, idle = divmod(first - shift, self._period)
                 if self._currents and 0 <= step < ticks and not idle:
                     self._currents[name][sample, step], self._voltages[name][sample, step] = chip.state(name)
+
+    def fill_batch(self, chip: BatchBackend, spikes: Spikes, samples: range, shifts: dict[str, int]) -> None:
+        """The same for several samples, one after another in `spikes`, and with no states."""
+        length = spikes.ticks // len(samples)
+        fired = chip.run_samples(spikes, length)
+        for name, shift in shifts.items():
+            rows = self._spikes[name][samples.start : samples.stop]
+            ticks = np.add.outer(np.arange(len(samples)) * length, np.arange(rows.shape[1]) * self._period + shift)
+            Sheet(rows.reshape(ticks.size, -1), 0, 1).mark(fired[name].at(ticks.ravel()))
 
     def activity(self, order: Axes, counts: list[ChipCounts]) -> Activity:
         spikes, currents, voltages = (

@@ -120,5 +120,16 @@ class Backend(ABC):
         self.close()
 
 
+class BatchBackend(Backend):
+    """A simulator that takes many samples in one call, which spares short ones Python's work for each."""
+
+    @abstractmethod
+    def run_samples(self, spikes: Spikes, ticks: int) -> dict[str, Spikes]:
+        """As `run`, for the graph's one input, but it comes to rest before each sample of so many ticks.
+
+        The spikes must be well formed. The counts add up over the samples.
+        """
+
+
 OpenChip = Callable[[str, ChipGraph], Backend]
 """Loads a bundle's named chip graph. Pipelines take one, so they neither know nor choose their back end."""

@@ -149,18 +149,19 @@ def bit_count(typing: Any, word: Any) -> _Typing:
     return types.int64(types.int64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, place: Any) -> tuple[Any, Any]:
+def address(context: Any, builder: Any, kind: Any, array: Any, place: Any, count: int = LANES) -> tuple[Any, Any]:
+    """For an intrinsic: a pointer to so many items of an array as one vector, and that vector's type."""
     view = context.make_array(kind)(context, builder, array)
     if context.enable_boundscheck:
-        for end in (place, builder.add(place, place.type(LANES - 1))):
+        for end in (place, builder.add(place, place.type(count - 1))):
             cgutils.do_boundscheck(context, builder, end, view.nitems)
-    vector = ir.VectorType(context.get_data_type(kind.dtype), LANES)
+    vector = ir.VectorType(context.get_data_type(kind.dtype), count)
     return builder.bitcast(builder.gep(view.data, [place]), vector.as_pointer()), vector
 
 
 def _loading(lanes: _Vector, array: Any) -> Callable[..., Any]:
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, vector = _address(context, builder, array, *args[-2:])
+        pointer, vector = address(context, builder, array, *args[-2:])
         value, wanted = builder.load(pointer, align=1), context.get_value_type(lanes)
         return value if vector == wanted else builder.sext(value, wanted)
 
@@ -201,7 +202,7 @@ def store(typing: Any, array: Any, place: Any, value: Any) -> _Typing:
     """The reverse of `load`. Narrow items keep the low bits."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer, vector = _address(context, builder, array, *args[:2])
+        pointer, vector = address(context, builder, array, *args[:2])
         lanes = _spread(context, builder, args[2], value)
         builder.store(lanes if vector == lanes.type else builder.trunc(lanes, vector), pointer, align=1)
         return context.get_dummy_value()
@@ -221,6 +222,12 @@ def prefetch(typing: Any, array: Any, place: Any) -> _Typing:
         return context.get_dummy_value()
 
     return types.none(array, types.int64), codegen
+
+
+@inlined
+def tallied(counts: Any, flags: Any) -> Any:
+    """One more in each flagged lane. In a loop, that and one `total` are quicker than counting `bits`."""
+    return where(flags, counts + 1, counts)
 
 
 @inlined

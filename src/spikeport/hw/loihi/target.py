@@ -97,7 +97,7 @@ class Loihi2(Target[Graph]):
         return watched_backend(graph, faults)
 
     def simulator(self, graph: Graph, record: Sequence[str] | None = None) -> Backend:
-        from spikeport.hw.loihi.fast.graded_backend import fast_backend
+        from spikeport.hw.loihi.fast.graded.backend import fast_backend
 
         return fast_backend(graph, record)
 

@@ -4,16 +4,15 @@ Slot layers take and give lists of spikes. All others meet in one raster.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from spikeport.core.errors import LimitError
 from spikeport.core.kernels.lanes import LANES
 from spikeport.core.spikes import Spikes
-from spikeport.core.threads import thread_count
+from spikeport.core.threads import Crew, thread_count
 from spikeport.hw.graph import Graph
 from spikeport.hw.loihi.fast.booleans import pack, unpack, unpack_pays
 from spikeport.hw.loihi.fast.grid_layer import GridLayer
@@ -46,7 +45,7 @@ class FastBackend(Backend):
     def __init__(self, graph: Graph, record: Sequence[str] | None = None) -> None:
         super().__init__(graph, record)
         self._threads = thread_count()
-        self._pool: ThreadPoolExecutor | None = None
+        self._crew = Crew()
         self._slots = {pop.name: SlotLayer(graph, pop) for pop in graph.populations if SlotLayer.suits(graph, pop)}
         needs = {
             pop.name: {projection.source for projection in graph.into(pop.name)} - {pop.name}
@@ -97,9 +96,7 @@ class FastBackend(Backend):
                 raise LimitError(WRAPPED.format(name))
 
     def close(self) -> None:
-        if self._pool is not None:
-            self._pool.shutdown()
-            self._pool = None
+        self._crew.close()
 
     def run_into(self, array: np.ndarray, sheets: Mapping[str, Sheet]) -> None:
         """Booleans go into the raster as they are, and busy layers come out of it, with no list on the way."""
@@ -165,7 +162,7 @@ class FastBackend(Backend):
                 continue
             drive = None if layer.driver is None else np.asarray(sent[layer.driver])
             threaded = self._threads > 1 and layer.population.neurons * ticks >= _UPDATES_FOR_THREADS
-            layer.advance(raster, drive, self._on_threads if threaded else map)
+            layer.advance(raster, drive, self._crew.map if threaded else map)
         return raster[1:]
 
     def _write(self, layout: Layout, spikes: Spikes | np.ndarray, raster: np.ndarray) -> None:
@@ -179,19 +176,13 @@ class FastBackend(Backend):
         shares = min(self._threads, ticks, layout.words * ticks // _WORDS_A_THREAD)
         if shares < 2:
             return [work(slice(0, ticks))]
-        return self._on_threads(work, [slice(n * ticks // shares, (n + 1) * ticks // shares) for n in range(shares)])
+        return self._crew.map(work, [slice(n * ticks // shares, (n + 1) * ticks // shares) for n in range(shares)])
 
     def _rewind(self) -> None:
         """Keep only the last tick."""
         if len(self._raster) > 1:
             rewind(self._raster)
             self._raster = self._raster[:1]
-
-    def _on_threads(self, work: Callable[[Any], T], shares: Sequence[Any]) -> list[T]:
-        """This thread takes the first share itself, which saves waking one and waiting for it."""
-        self._pool = self._pool or ThreadPoolExecutor(self._threads - 1)
-        others = self._pool.map(work, shares[1:])
-        return [work(shares[0]), *others]
 
 
 def _as_list(spikes: Spikes | np.ndarray) -> Spikes:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from spikeport.core.kernels.jit import inlined
-from spikeport.core.kernels.lanes import bit_count, bits, flagged, magnitude, shifted_down, where
+from spikeport.core.kernels.lanes import bit_count, bits, magnitude, shifted_down, where
 from spikeport.hw.graph import Population, Projection
 from spikeport.hw.loihi.arithmetic import BIAS_RANGE, DECAY_ONE, HALF_RANGE, SCALE_BITS
 from spikeport.hw.loihi.limits import input_range
@@ -94,20 +94,18 @@ def _decay(x: Lanes, keep: int, spare: int) -> Lanes:
 
 @inlined
 def step(neuron: Any, u: Lanes, v: Lanes, synaptic: Lanes, bias: Lanes) -> Any:
-    """One tick. Returns the new current and voltage, a bit for each neuron that fired, and the overflows."""
+    """One tick. Returns the new current and voltage, flags of the neurons above threshold, and the overflows."""
     synaptic = synaptic << SCALE_BITS
-    u = _decay(u, neuron.keep_u, neuron.spare_u) + synaptic if neuron.keep_u else synaptic
-    v = _decay(v, neuron.keep_v, neuron.spare_v) + bias
-    wrapped = flagged(0)
+    u = free_u = _decay(u, neuron.keep_u, neuron.spare_u) + synaptic if neuron.keep_u else synaptic
     if neuron.may_wrap:
-        above, below = u > HALF_RANGE, u < 1 - HALF_RANGE
-        u, wrapped = where(above, u - 2 * HALF_RANGE, where(below, u + 2 * HALF_RANGE, u)), above | below
-    v, overflows = v + u, 0
+        u = where(u > HALF_RANGE, u - 2 * HALF_RANGE, where(u < 1 - HALF_RANGE, u + 2 * HALF_RANGE, u))
+    v, overflows = _decay(v, neuron.keep_v, neuron.spare_v) + bias + u, 0
     if neuron.may_overflow:
         free = v
         v = where(free > HALF_RANGE - 1, HALF_RANGE - 1, free)
         v = where(v < 1 - HALF_RANGE, 1 - HALF_RANGE, v)
-        overflowed = bits(wrapped | (v != free)) | (0 if neuron.fires else bits(v > neuron.threshold))
-        overflows = bit_count(overflowed) + WRAP * bit_count(bits(wrapped)) if overflowed else 0
+        wrong = (u ^ free_u) | (v ^ free) | where(v > neuron.threshold, 1 - neuron.fires, 0)
+        if bits(wrong != 0):
+            overflows = bit_count(bits(wrong != 0)) + WRAP * bit_count(bits(u != free_u))
     cleared = v > neuron.threshold
-    return u, where(cleared, 0, v), bits(cleared) if neuron.fires else 0, overflows
+    return u, where(cleared, 0, v), cleared, overflows

@@ -33,7 +33,8 @@ def step_voltages(neuron: Any, old_u: Any, v: Any, place: int, synaptic: Any, bi
     Once a tick without input changes nothing, no later one would.
     """
     old_v = load(v, place)
-    new_u, new_v, fired, overflows = step(neuron, old_u, old_v, synaptic, bias)
+    new_u, new_v, cleared, overflows = step(neuron, old_u, old_v, synaptic, bias)
+    fired = bits(cleared) if neuron.fires else 0
     store(v, place, new_v)
     changed = ((old_u ^ new_u) | (old_v ^ new_v) | synaptic) != 0
     active = bit_count(bits((old_v | new_u | bias) != 0))

@@ -5,8 +5,8 @@ from collections import Counter
 from spikeport.core.spikes import Spikes
 from spikeport.hw.graph import Graph
 from spikeport.hw.loihi.fast.backend import FastBackend
-from spikeport.hw.loihi.fast.graded import PAST_ACCUMULATOR
-from spikeport.hw.loihi.fast.graded_backend import GradedBackend, is_plain
+from spikeport.hw.loihi.fast.graded.backend import GradedBackend, is_plain
+from spikeport.hw.loihi.fast.graded.kernel import PAST_ACCUMULATOR
 from spikeport.hw.loihi.limits import fits_accumulator, input_range
 from spikeport.sim.backend import Backend, Feed
 

@@ -42,30 +42,48 @@ class Windows(NamedTuple):
     """The time that the average tile takes, in look-ups."""
 
 
-def windows(conv: Conv, source: Layout, target: Layout) -> Windows | None:
+class Hearing:
+    """The run of neurons that a tile hears in each line of the source, for the tiles of one period."""
+
+    def __init__(self, conv: Conv, target: Layout) -> None:
+        outputs, inputs, _, width = conv.weight.shape
+        channels, self._weight = inputs * conv.groups, conv.weight
+        self.period = outputs // math.gcd(outputs, LANES)
+        self.advance = self.period * LANES // outputs * conv.stride[1] * channels
+        """`period` tiles further on, a run lies this many neurons further on."""
+        x, self._output = np.divmod(np.arange(min(self.period, target.line_words) * LANES).reshape(-1, LANES), outputs)
+        begins = (x * conv.stride[1] - conv.padding[1]) * channels + self._output // (outputs // conv.groups) * inputs
+        self.firsts = begins.min(axis=1)
+        self._begins = begins - self.firsts[:, None]
+        self._taps = np.arange(inputs)[:, None] + np.arange(width) * conv.dilation[1] * channels
+        self.lengths = self._begins.max(axis=1) + self._taps[-1, -1] + 1
+
+    def groups(self, size: int) -> int:
+        """How many groups of this size all runs have."""
+        return self._weight.shape[2] * int((-(-self.lengths // size)).sum())
+
+    def weights(self, tile: int, group: int) -> np.ndarray:
+        """(row of the kernel, place in the run, lane), in whole groups."""
+        singles = np.zeros((self._weight.shape[2], -(-self.lengths[tile] // group) * group, LANES), np.int16)
+        places = self._begins[tile][:, None, None] + self._taps
+        singles[:, places, np.arange(LANES)[:, None, None]] = self._weight[self._output[tile]].transpose(2, 0, 1, 3)
+        return singles
+
+
+def windows(conv: Conv, target: Layout) -> Windows | None:
     """None if the tables would not stay in cache."""
-    (outputs, inputs, height, width), channels = conv.weight.shape, source.shape[0]
-    period = outputs // math.gcd(outputs, LANES)
-    x, output = np.divmod(np.arange(min(period, target.line_words) * LANES).reshape(-1, LANES), outputs)
-    begins = (x * conv.stride[1] - conv.padding[1]) * channels + output // (outputs // conv.groups) * inputs
-    firsts, reach = begins.min(axis=1), (width - 1) * conv.dilation[1] * channels + inputs
-    lengths = begins.max(axis=1) - firsts + reach
-    lookups = {group: height * int((-(-lengths // group)).sum()) for group in (LARGE, SMALL)}
-    fitting = [group for group in lookups if lookups[group] * LANES << group <= _TABLE_SIZE]
+    heard = Hearing(conv, target)
+    fitting = [group for group in (LARGE, SMALL) if heard.groups(group) * LANES << group <= _TABLE_SIZE]
     if not fitting:
         return None
-    group = fitting[0] if target.words >= len(firsts) * _USES << LARGE else SMALL
-    taps = np.arange(inputs)[:, None] + np.arange(width) * conv.dilation[1] * channels
+    group = fitting[0] if target.words >= len(heard.firsts) * _USES << LARGE else SMALL
     rows, tables, size, most = [], [], 0, MOST_GROUPS * group
-    for tile, (first, length) in enumerate(zip(firsts.tolist(), lengths.tolist(), strict=True)):
-        singles = np.zeros((height, -(-length // group) * group, LANES), np.int16)
-        places = (begins[tile] - first)[:, None, None] + taps
-        singles[:, places, np.arange(LANES)[:, None, None]] = conv.weight[output[tile]].transpose(2, 0, 1, 3)
-        for row, bit in product(range(height), range(0, length, most)):
+    for tile, (first, length) in enumerate(zip(heard.firsts.tolist(), heard.lengths.tolist(), strict=True)):
+        singles = heard.weights(tile, group)
+        for row, bit in product(range(len(singles)), range(0, length, most)):
             part = singles[row, bit : bit + most]
             rows.append((tile, row * conv.dilation[0], first + bit, len(part), size))
             tables.append(pattern_sums(part.reshape(1, -1, group, LANES)).ravel())
             size += len(tables[-1])
-    cost = (lookups[group] + _WINDOW_COST * len(rows)) / len(firsts)
-    advance = period * LANES // outputs * conv.stride[1] * channels
-    return Windows(group, period, advance, np.array(rows, WINDOW), np.concatenate(tables), cost)
+    cost = (heard.groups(group) + _WINDOW_COST * len(rows)) / len(heard.firsts)
+    return Windows(group, heard.period, heard.advance, np.array(rows, WINDOW), np.concatenate(tables), cost)

@@ -93,7 +93,7 @@ def wire(projections: Sequence[tuple[Conv | Dense, Layout]], target: Layout) -> 
             continue
         route["stride"], route["padding"] = projection.stride[0], projection.padding[0]
         route["span"] = (projection.weight.shape[2] - 1) * projection.dilation[0] + 1
-        if heard := windows(projection, source, target):
+        if heard := windows(projection, target):
             route["windows"], route["window_count"], route["window_group"] = (
                 _size(runs),
                 len(heard.windows),

@@ -10,7 +10,7 @@ from spikeport.core.errors import BackendError
 from spikeport.core.progress import say
 from spikeport.core.spikes import Spikes
 from spikeport.hw.graph import Graph
-from spikeport.hw.loihi.fast.graded_backend import fast_backend
+from spikeport.hw.loihi.fast.graded.backend import fast_backend
 from spikeport.hw.loihi.fast.op_counter import OpCounter
 from spikeport.hw.loihi.lava.child import Child
 from spikeport.hw.loihi.lava.estimate import LOAD_S, reset_seconds, tick_seconds

@@ -11,11 +11,12 @@ from spikeport.core.kernels.lanes import LANES, aligned_zeros
 from spikeport.core.spikes import Spikes
 from spikeport.hw.graph import Graph, OneToOne, Population
 from spikeport.hw.loihi.arithmetic import SCALE_BITS
-from spikeport.hw.loihi.fast import graded
 from spikeport.hw.loihi.fast.backend import WRAPPED, FastBackend
-from spikeport.hw.loihi.fast.graded_tables import Tables, channels_last, tabulate
+from spikeport.hw.loihi.fast.graded import kernel
+from spikeport.hw.loihi.fast.graded.links import channels_last
+from spikeport.hw.loihi.fast.graded.tables import Tables, tabulate
 from spikeport.hw.loihi.fast.op_counter import OpCounter
-from spikeport.sim.backend import Backend, Feed, State
+from spikeport.sim.backend import Backend, BatchBackend, Feed, State
 from spikeport.sim.counters import ChipCounts
 from spikeport.sim.feeds import feed_window
 
@@ -32,7 +33,7 @@ def fast_backend(graph: Graph, record: Sequence[str] | None = None) -> Backend:
     return (FastBackend if is_plain(graph) else GradedBackend)(graph, record)
 
 
-class GradedBackend(Backend):
+class GradedBackend(BatchBackend):
     graph: Graph
 
     def __init__(self, graph: Graph, record: Sequence[str] | None = None) -> None:
@@ -42,40 +43,52 @@ class GradedBackend(Backend):
         self._tables, self._shapes = _TABLES[graph], graph.shapes
         layers = self._layers = self._tables.layers.copy()
         self._numbers = {name: number for number, name in enumerate(self._shapes)}
-        self._state = tuple(aligned_zeros((layers["tiles"].sum() + 1) * LANES, np.int32) for _ in range(5))
-        """`u`, `v`, the sums, the biases, and how often each neuron has fired since it was last counted."""
-        kept = int(layers["tiles"] @ layers["memory"])
-        self._history = aligned_zeros(kept * LANES, np.int32), np.zeros(kept, np.uint32)
-        self._tallies = np.zeros((len(layers), 4), np.int64)
+        self._firsts = dict(zip(self._shapes, (layers["first"] * LANES).tolist(), strict=True))
+        size = (layers["tiles"].sum() + 1) * LANES
+        self._state = tuple(aligned_zeros(size, np.int32) for _ in range(6))
+        """`u`, `v`, the sums, the biases, how often each neuron has fired since it was last counted, and the first `v`."""
+        kept, terms = self._tables.history_tiles, kernel.TERM_FIELDS * layers["link_count"].max()
+        self._history = aligned_zeros(kept * LANES, np.int32), np.zeros(layers["memory"].sum(), np.int64)
+        self._scratch = np.zeros(terms, np.int64), np.zeros(self._tables.image_bytes, np.int8)
+        self._tallies = np.zeros((len(layers), 5), np.int64)
         self._counter: OpCounter | None = None
         self._indices: dict[str, np.ndarray] = {}
         """For each place of a recorded layer, its neuron."""
-        self._places = {port.name: np.argsort(channels_last(_indices(port.shape))) for port in graph.inputs}
+        self._places = np.zeros(size, np.int32)
+        """The reverse, for the inputs."""
+        for port in graph.inputs:
+            self._of(self._places, port.name)[channels_last(_indices(port.shape))] = _indices(port.shape).ravel()
         for pop in graph.populations:
-            self._set_bias(pop, pop.neuron_bias())
+            if pop.bias.any():
+                self._set_bias(pop, pop.neuron_bias())
+            if pop.start.any():
+                self._view(self._state[5], pop.name)[:] = pop.neuron_start()
+        self._driving = {port.name: graph.population(port.drives) for port in graph.inputs if port.drives}
         self.follow(())
-        self._started = [pop for pop in graph.populations if pop.start.any()]
         self.reset()
 
     def reset(self) -> None:
-        u, v, _, _, totals = self._state
-        for array in (u, v, totals, *self._history, self._tallies):
-            array.fill(0)
-        for pop in self._started:
-            self._view(v, pop.name)[:] = pop.neuron_start()
+        kernel.rest(self._layers, self._state, self._history[1])
+        self._state[4].fill(0)
+        self._tallies.fill(0)
         self._ticks = self._counted = 0
         if self._counter:
             self._counter.reset()
+
+    def run_samples(self, spikes: Spikes, ticks: int) -> dict[str, Spikes]:
+        return self._run({self.graph.inputs[0].name: spikes}, spikes.ticks, ticks)
 
     def state(self, name: str) -> State:
         return State(*(self._view(values, self.graph.population(name).name).copy() for values in self._state[:2]))
 
     def follow(self, names: Sequence[str]) -> dict[str, list[State]]:
         self._followed: dict[str, list[State]] = {name: [] for name in names}
+        own = (self._layers[self._numbers[name]] for name in names)
+        self._followed_tiles = [np.arange(layer["first"], layer["first"] + layer["tiles"]) for layer in own]
         return self._followed
 
     def counts(self) -> ChipCounts:
-        return self._count().counts(self.tallied(graded.OVERFLOWS), self.tallied(graded.ACTIVE))
+        return self._count().counts(self.tallied(kernel.OVERFLOWS), self.tallied(kernel.ACTIVE))
 
     def operations(self) -> tuple[int, int]:
         return self._count().synops, 0
@@ -84,7 +97,7 @@ class GradedBackend(Backend):
         return dict(zip(self._shapes, self._tallies[:, column].tolist(), strict=True))
 
     def check(self) -> None:
-        for name, wraps in self.tallied(graded.WRAPS).items():
+        for name, wraps in self.tallied(kernel.WRAPS).items():
             if wraps and name in self.graph.graded:
                 raise LimitError(
                     f"layer {name}: its value passed the chip's 24 bits, so its output is wrong; "
@@ -96,33 +109,35 @@ class GradedBackend(Backend):
     def _count(self) -> OpCounter:
         """The counter, up to date. Its tables are built only if it is asked for."""
         totals, self._counter = self._state[4], self._counter or OpCounter(self.graph)
-        firsts = self._layers["first"] * LANES
-        counts = dict(zip(self._shapes, np.add.reduceat(totals, firsts, dtype=np.int64).tolist(), strict=True))
-        fired = {name: totals[first:] for name, first in zip(self._shapes, firsts.tolist(), strict=True)}
-        self._counter.add_totals(fired, counts, self._ticks - self._counted)
+        fired = {name: self._of(totals, name) for name in self._shapes}
+        self._counter.add_totals(fired, self.tallied(kernel.SPIKES), self._ticks - self._counted)
+        self._tallies[:, kernel.SPIKES] = 0
         totals.fill(0)
         self._counted = self._ticks
         return self._counter
 
+    def _of(self, values: np.ndarray, name: str) -> np.ndarray:
+        """A row from where a layer begins."""
+        return values[self._firsts[name] :]
+
     def _view(self, values: np.ndarray, name: str) -> np.ndarray:
         """A layer's part of a row, in its own shape."""
-        return _in_shape(values[self._layers["first"][self._numbers[name]] * LANES :], self._shapes[name])
+        return _in_shape(self._of(values, name), self._shapes[name])
 
     def _set_bias(self, pop: Population, mantissas: np.ndarray) -> None:
         self._view(self._state[3], pop.name)[:] = mantissas << pop.bias_exp + SCALE_BITS * pop.graded
 
     def _advance(self, feed: Feed, ticks: int) -> dict[str, Spikes]:
-        driving = {port.name: self.graph.population(port.drives) for port in self.graph.inputs if port.drives}
-        if not (driving and ticks):
+        if not (self._driving and ticks):
             return self._run(feed, ticks)
         parts = []
         for tick in range(ticks):
-            for name, pop in driving.items():
+            for name, pop in self._driving.items():
                 self._set_bias(pop, np.asarray(feed[name])[tick])
             parts.append(self._run(feed_window(feed, tick, tick + 1), 1))
         return {name: Spikes.join([part[name] for part in parts]) for name in self.record}
 
-    def _run(self, feed: Feed, ticks: int) -> dict[str, Spikes]:
+    def _run(self, feed: Feed, ticks: int, length: int = 0) -> dict[str, Spikes]:
         if self._indices.keys() != set(self.record):
             self._indices = {
                 name: channels_last(_indices(shape)) for name, shape in self._shapes.items() if name in self.record
@@ -130,16 +145,16 @@ class GradedBackend(Backend):
             self._layers["record"] = -1
             self._layers["record"][[self._numbers[name] for name in self._indices]] = range(len(self._indices))
         ends, room = np.zeros((ticks, len(self._indices)), np.int64), 2 * sum(map(len, self._indices.values()))
-        listed = np.empty((2, room + 2 * LANES * len(self._indices)), np.int32)
-        fixed = (self._layers, self._tables.links, self._tables[2:], self._state, self._history, self._tallies)
-        fed, t = self._fed(feed, ticks), 0
-        followed = self._layers[[self._numbers[name] for name in self._followed]]
-        tiles = np.array([first + n for first, count in followed[["first", "tiles"]] for n in range(count)], np.int64)
+        listed = np.empty((2, room + 2 * LANES * len(self._indices) + 8 * ticks), np.int32)
+        fixed = (self._layers, self._tables.links, self._tables.arrays, self._state, self._history, self._scratch)
+        fixed += (self._tallies, self._fed(feed, ticks))
+        tiles, t = np.concatenate([np.empty(0, np.int64), *self._followed_tiles]), 0
         copies = np.empty((ticks, 2, len(tiles) * LANES), np.int32)
-        while (t := graded.advance(*fixed, fed, (ends, *listed), (tiles, copies), self._ticks, t)) < ticks:
+        while (t := kernel.advance(*fixed, (ends, *listed), (tiles, copies), self._ticks, length, t)) < ticks:
             listed = np.concatenate([listed, np.empty_like(listed)], axis=1)
-        for name, part in zip(self._followed, np.split(copies, followed["tiles"].cumsum() * LANES, 2), strict=False):
-            self._followed[name] += map(State._make, _in_shape(part, self._shapes[name]))
+        for (name, states), own in zip(self._followed.items(), self._followed_tiles, strict=True):
+            states += map(State._make, _in_shape(copies, self._shapes[name]))
+            copies = copies[..., len(own) * LANES :]
         self._ticks += ticks
         # Each layer's part of each tick stands as a tick here.
         mixed = Spikes((), np.concatenate([np.zeros(1, np.int64), ends.ravel()]), *listed)
@@ -151,15 +166,12 @@ class GradedBackend(Backend):
         return {name: found[name] for name in self.record}
 
     def _fed(self, feed: Feed, ticks: int) -> tuple[np.ndarray, ...]:
-        starts, values = [], []
-        places: list[np.ndarray] = []
-        for port in self.graph.inputs:
-            data = feed[port.name]
-            spikes = data if isinstance(data, Spikes) else Spikes.silent(port.shape, ticks)
-            starts.append(spikes.starts + sum(map(len, places)))
-            places.append(self._places[port.name][spikes.index])
-            values.append(spikes.grades)
-        return np.stack(starts), np.concatenate(places), np.concatenate(values)
+        given = (feed[port.name] for port in self.graph.inputs)
+        parts = [data if isinstance(data, Spikes) else Spikes.silent((), ticks) for data in given]
+        spikes = Spikes.join(parts) if len(parts) > 1 else parts[0]
+        # Copies that may be written, since Numba would compile the kernel again for any other kind of array.
+        arrays = (np.require(array, requirements="CW") for array in (spikes.starts, spikes.index, spikes.grades))
+        return *arrays, self._places
 
 
 def _in_shape(rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
