@@ -224,6 +224,22 @@ def test_a_layer_that_runs_as_planes_equals_the_reference(seed):
         assert chip.counts() == plain.counts()
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_box_equals_the_reference_whether_busy_or_quiet(seed):
+    rng = np.random.default_rng(seed)
+    reach, step, shape = (1, 2, 5, 7)[seed % 4], (1, 2, 5)[seed % 3], (1, 70, int(rng.choice([20, 64, 75, 600])))
+    weight = np.full((1, 1, 2 * reach + 1, 2 * reach + 1), (2, -6, 254, 0, 8)[seed % 5])
+    weight[0, 0, reach, reach] = 2 * rng.integers(104, 127)
+    box = Conv("in", "out", weight, padding=(reach * step,) * 2, dilation=(step, step))
+    graph = Graph([Input("in", shape)], [Population("out", shape, 4095, 600, 200)], [box], ["out"])
+    fed = rng.random((40, *shape)) < rng.choice([0, 0, 0.001, 0.3, 1], (40, 1, 1, 1))
+    with FastBackend(graph) as chip, TARGET.reference(graph) as plain:
+        ours, theirs = (each.run_array(fed)["out"].to_dense() for each in (chip, plain))
+        assert theirs.any() and np.array_equal(ours, theirs)
+        np.testing.assert_array_equal(chip.state("out"), plain.state("out"))
+        assert chip.counts() == plain.counts()
+
+
 def test_single_pixels_and_convs_feed_each_other():
     shape, one = (1, 9, 40), np.full((1, 1, 1, 1), 200)
     links = [

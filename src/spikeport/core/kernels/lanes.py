@@ -105,12 +105,6 @@ def magnitude(typing: Any, lanes: Any) -> _Typing:
 
 
 @intrinsic
-def shifted_down(typing: Any, lanes: Any, count: Any) -> _Typing:
-    """`>>` on lanes that are taken as unsigned."""
-    return _lanewise(_LANES, (lanes, count), ir.IRBuilder.lshr)
-
-
-@intrinsic
 def bits(typing: Any, flags: Any) -> _Typing:
     """Flags as an integer, with lane 0 in the lowest bit."""
     return _lanewise(types.int64, (flags,), lambda builder, flags: builder.zext(builder.bitcast(flags, _I32), _I64))
@@ -179,6 +173,13 @@ def load_like(typing: Any, like: Any, array: Any, place: Any) -> _Typing:
     """`load`, into lanes as narrow as the items of the array `like`. They only add to lanes of their own kind."""
     lanes = _Vector(like.dtype.bitwidth)
     return lanes(like, array, types.int64), _loading(lanes, array)
+
+
+@intrinsic
+def widened(typing: Any, like: Any, lanes: Any) -> _Typing:
+    """Lanes that are taken as unsigned, made as wide as the items of the array `like`."""
+    wide = _Vector(like.dtype.bitwidth)
+    return wide(like, lanes), lambda context, builder, _, args: builder.zext(args[1], context.get_value_type(wide))
 
 
 @intrinsic

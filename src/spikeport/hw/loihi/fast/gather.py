@@ -5,7 +5,6 @@ from typing import Any
 from spikeport.core.kernels.jit import inlined
 from spikeport.core.kernels.lanes import LANES, at, bit_count, bits_from, flagged, load_like, store, where
 from spikeport.hw.loihi.fast.scatter import busy_groups
-from spikeport.hw.loihi.fast.tiles import fill
 from spikeport.hw.loihi.fast.windows import LARGE, MOST_GROUPS, SMALL
 
 _SAMPLES = 24
@@ -14,8 +13,8 @@ _SAMPLES = 24
 
 @inlined
 def is_busy(row: Any, heard: Any, route: Any) -> bool:
-    """Whether these lines of a route's source are busy enough for its windows to be the quicker way."""
-    if not route.window_count:
+    """Whether these lines of a route's source are busy enough for its windows or its box to be the quicker way."""
+    if not (route.window_count or route.box_step):
         return False
     first, stop = route.first_word + heard[0] * route.line_words, route.first_word + heard[1] * route.line_words
     busy = seen = 0
@@ -26,7 +25,7 @@ def is_busy(row: Any, heard: Any, route: Any) -> bool:
 
 
 @inlined
-def gather(row: Any, route: Any, windows: Any, weights: Any, strip: Any, sums: Any, awake: Any) -> None:
+def gather(row: Any, route: Any, windows: Any, weights: Any, strip: Any, sums: Any) -> None:
     """Add what a route's source sends to a strip."""
     top, bottom, row_tiles = strip
     # One window at a time, so that its table stays in the first cache.
@@ -44,7 +43,6 @@ def gather(row: Any, route: Any, windows: Any, weights: Any, strip: Any, sums: A
     for y in range(1, bottom - top + 1):
         last = (y * row_tiles - 1) * LANES
         store(sums, last, where(flagged(route.last_lanes), load_like(sums, sums, last), 0))
-    fill(awake, 0, (bottom - top) * row_tiles, 1)
 
 
 @inlined

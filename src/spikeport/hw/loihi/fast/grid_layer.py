@@ -9,6 +9,7 @@ import numpy as np
 from spikeport.core.kernels.lanes import LANES, aligned_zeros
 from spikeport.hw.graph import Graph, OneToOne, Population, Projection
 from spikeport.hw.loihi.fast import grid
+from spikeport.hw.loihi.fast.boxes import room_for_counts
 from spikeport.hw.loihi.fast.neuron import WRAP, Neuron, largest_sum
 from spikeport.hw.loihi.fast.planes import parts
 from spikeport.hw.loihi.fast.raster import Layout
@@ -93,12 +94,12 @@ class _Part:
         count = 1 if alone else min(layout.image[1], -(-size // (_NEURONS_A_STRIP * shares)) * shares)
         edges = np.arange(count + 1) * layout.image[1] // count
         strips, narrow = np.stack([edges[:-1], edges[1:]], axis=1), most < 2**15
-        room = int(np.diff(edges).max()) * layout.line_words * LANES
+        rows, kind = int(np.diff(edges).max()), np.int16 if narrow else np.int32
         self._tallies = np.zeros((shares, count, 8), np.int64)  # a cache line each
-        self._shares: list[tuple[Any, ...]] = [
-            (aligned_zeros(room, np.int16 if narrow else np.int32), strips[n::shares].copy(), self._tallies[n])
-            for n in range(shares)
-        ]
+        self._shares: list[tuple[Any, ...]] = []
+        for share in range(shares):
+            rooms = aligned_zeros(rows * layout.line_words * LANES, kind), room_for_counts(wiring.routes, rows)
+            self._shares.append((*rooms, strips[share::shares].copy(), self._tallies[share]))
         self._start = layout.arranged(population.neuron_start()[None]).ravel() if population.start.any() else None
         self._ticks, self._stale = 0, False
         self.reset()
@@ -113,7 +114,7 @@ class _Part:
 
     @property
     def active_updates(self) -> int:
-        return int(self._tallies[..., 1].sum())
+        return int(self._tallies[..., grid.UPDATES].sum())
 
     def state(self) -> State:
         self._clear()

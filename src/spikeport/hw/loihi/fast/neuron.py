@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from spikeport.core.kernels.jit import inlined
-from spikeport.core.kernels.lanes import bit_count, bits, magnitude, shifted_down, where
+from spikeport.core.kernels.lanes import bit_count, bits, magnitude, where
 from spikeport.hw.graph import Population, Projection
 from spikeport.hw.loihi.arithmetic import BIAS_RANGE, DECAY_ONE, HALF_RANGE, SCALE_BITS
 from spikeport.hw.loihi.limits import input_range
@@ -23,7 +23,7 @@ class Neuron(NamedTuple):
     keep_v: int
     spare_u: int
     spare_v: int
-    """The low bits of `keep` that are zero, if the rest times any state fits 32 bits. Otherwise -1."""
+    """The low bits of `keep` that are zero, if `_decay` then fits any state's product in 32 bits. Otherwise -1."""
     may_wrap: int
     may_overflow: int
     threshold: int
@@ -78,18 +78,22 @@ def _limit(gain: float, keep: int) -> float:
 
 def _spare_bits(keep: int, top: float) -> int:
     zeros = (keep & -keep or 1).bit_length() - 1
-    return zeros if top * (keep >> zeros) < 2**32 else -1
+    return zeros if top * (min(keep, DECAY_ONE - keep) >> zeros or 1) < 2**31 - DECAY_ONE else -1
 
 
 @inlined
 def _decay(x: Lanes, keep: int, spare: int) -> Lanes:
-    """`x * keep / 4096`, toward zero. Taking the low 12 bits apart keeps each product within 32 bits."""
-    size = magnitude(x)
+    """`x * keep / 4096`, toward zero, with each product within 32 bits.
+
+    It multiplies by the smaller of what is kept and what is lost. Failing that, it takes the low 12 bits apart.
+    """
     if spare < 0:
+        size = magnitude(x)
         size = (size >> 12) * keep + ((size & 4095) * keep >> 12)
-    else:
-        size = shifted_down(size * (keep >> spare), 12 - spare)
-    return where(x < 0, 0 - size, size)
+        return where(x < 0, 0 - size, size)
+    shift, whole = 12 - spare, 2 * keep > DECAY_ONE
+    part = x * (keep - DECAY_ONE * whole >> spare) + (x >> 31 & (1 << shift) - 1) >> shift
+    return x + part if whole else part
 
 
 @inlined

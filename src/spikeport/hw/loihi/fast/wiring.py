@@ -10,6 +10,7 @@ from spikeport.core.errors import LimitError
 from spikeport.core.kernels.jit import divisor
 from spikeport.core.kernels.lanes import LANES, aligned_zeros
 from spikeport.hw.graph import Conv, Dense
+from spikeport.hw.loihi.fast.boxes import box_of
 from spikeport.hw.loihi.fast.patches import Patches, dense_patches, patches
 from spikeport.hw.loihi.fast.raster import Layout
 from spikeport.hw.loihi.fast.windows import WINDOW, windows
@@ -24,14 +25,15 @@ ROUTE = record_type(
     *("stride", "padding", "span"),
     *("group_shift", "lines", "groups", "skipped", "patch_rows", "delays"),
     *("windows", "window_count", "window_group", "period", "advance", "last_lanes", "busy_from"),
+    *("box_reach", "box_step", "box_weight", "box_centre"),
     dtype=np.int64,
 )
-"""One projection: its source, its kernel, its patches and its windows.
+"""One projection: its source, its kernel, its patches, and its windows or its box.
 
 Target row `y` hears `span` rows of the source from `y * stride - padding`. A patch's group has `2 ** group_shift` bits.
 `lines`, `groups`, `skipped` and `windows` are where its own begin in `Wiring`. `delays` leads from a place in
 `Wiring.weights` to the delay of that weight; it is 0 if there are none. `last_lanes` has a bit for each neuron of a
-row's last tile. Windows are quicker once 256 words have `busy_from` busy groups."""
+row's last tile. Windows or the box are quicker once 256 words have `busy_from` busy groups."""
 
 LINE = record_type("patch", "row")
 """A line of a source: the number of its first patch, and the target's row at which its patches begin."""
@@ -93,19 +95,20 @@ def wire(projections: Sequence[tuple[Conv | Dense, Layout]], target: Layout) -> 
             continue
         route["stride"], route["padding"] = projection.stride[0], projection.padding[0]
         route["span"] = (projection.weight.shape[2] - 1) * projection.dilation[0] + 1
-        if heard := windows(projection, target):
-            route["windows"], route["window_count"], route["window_group"] = (
-                _size(runs),
-                len(heard.windows),
-                heard.group,
-            )
-            route["period"], route["advance"] = heard.period, heard.advance
-            route["last_lanes"] = (1 << LANES - -target.line % LANES) - 1
-            a_group = _GROUP_COST + _PIECE_COST * across.mean() * used.sum() / max(used.any(axis=1).sum(), 1)
-            route["busy_from"] = 256 * target.words * (_TILE_COST + heard.cost) / (a_group * source.words)
+        if box := box_of(projection):
+            route["box_reach"], route["box_step"], route["box_weight"], route["box_centre"] = box
+            a_tile: float = 2 * box.reach
+        elif heard := windows(projection, target):
+            route["windows"], route["window_count"], a_tile = _size(runs), len(heard.windows), heard.cost
+            route["window_group"], route["period"], route["advance"] = heard.group, heard.period, heard.advance
             heard.windows["weights"] += _size(weights)
             runs.append(heard.windows)
             weights.append(heard.table)
+        else:
+            continue
+        route["last_lanes"] = (1 << LANES - -target.line % LANES) - 1
+        a_group = _GROUP_COST + _PIECE_COST * across.mean() * used.sum() / max(used.any(axis=1).sum(), 1)
+        route["busy_from"] = 256 * target.words * (_TILE_COST + a_tile) / (a_group * source.words)
     if _size(weights) >= 2**31 - LANES:
         raise LimitError(f"layer {projections[0][0].target}: its kernels span too many weights; use smaller ones")
     joined = np.concatenate([*weights, margin], out=aligned_zeros(_size(weights) + LANES, np.int16))

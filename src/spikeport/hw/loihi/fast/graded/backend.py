@@ -46,7 +46,7 @@ class GradedBackend(BatchBackend):
         self._firsts = dict(zip(self._shapes, (layers["first"] * LANES).tolist(), strict=True))
         size = (layers["tiles"].sum() + 1) * LANES
         self._state = tuple(aligned_zeros(size, np.int32) for _ in range(6))
-        """`u`, `v`, the sums, the biases, how often each neuron has fired since it was last counted, and the first `v`."""
+        """`u`, `v`, the sums, the biases, each neuron's spikes since they were last counted, and the first `v`."""
         kept, terms = self._tables.history_tiles, kernel.TERM_FIELDS * layers["link_count"].max()
         self._history = aligned_zeros(kept * LANES, np.int32), np.zeros(layers["memory"].sum(), np.int64)
         self._scratch = np.zeros(terms, np.int64), np.zeros(self._tables.image_bytes, np.int8)

@@ -154,7 +154,7 @@ def _list(layer: Any, row: int, history: Any, places: Any, values: Any, end: int
 
 @inlined
 def _hear(layer: Any, layers: Any, links: Any, tick: int, tables: Any, history: Any, scratch: Any, sums: Any) -> Any:
-    """Add the spikes of conv and dense links to `sums`, and list the terms. Returns if `sums` got any, and the terms."""
+    """Add the spikes of conv and dense links to `sums`, and list the terms. Returns what `_step` needs of both."""
     (sent, counts), terms, summed, used = history, scratch[0], False, 0
     for number in range(layer.links, layer.links + layer.link_count):
         link = links[at(number)]

@@ -28,7 +28,7 @@ LINK = record_type(
 )
 """A projection, or those of a dense one's synapses that have one delay. `first` is the target's first tile.
 
-One to one, a neuron's factor is at its place and `factor_mask`. A single source's value is spread over the tile `spare`.
+One to one, a neuron's factor is at its place and `factor_mask`. A lone source's value fills the tile `spare`.
 
 A source's channel has `patches` weights. A patch has `rows` runs of `run`, for a target of `height` lines of `line`.
 `downs` and `acrosses` are where the landings of the source's rows and columns begin. `delays` leads from a weight to
