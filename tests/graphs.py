@@ -8,6 +8,7 @@ import numpy as np
 
 from spikeport.core.spikes import Spikes
 from spikeport.hw.graph import Conv, Dense, Graph, Input, OneToOne, Population
+from spikeport.pipelines.imported.steps import as_array, run_each
 
 
 def random_graph(seed, side=None):
@@ -112,6 +113,12 @@ def random_feed(graph, ticks, seed, activity=0.3):
         else Spikes.from_dense((rng.random((ticks, *port.shape)) < activity) * grades(ticks, port), port.graded)
         for port in graph.inputs
     }
+
+
+def run_steps(target, graph, entry, steps, record=()):
+    """One sample's steps, as arrays."""
+    (found,) = run_each(target, graph, entry, [steps], record)
+    return {name: as_array(each) for name, each in found.items()}
 
 
 def synapses(projection, source, target):

@@ -101,8 +101,8 @@ def predictor():
         with training(None, {}) as trainer:
             draw = lambda rng, length: clips[rng.integers(SEQUENCES)][:length]  # noqa: E731
             lanes = Rollouts(Predictor(PredictorConfig()), draw, (64, 64), SEQUENCES, 0, rollouts=0.7)
-            plan = Plan(FRAMES // STEP_FRAMES, clip=1.0, reports=0)
-            return len(trainer.fit("predictor", lanes, lanes.loss, plan, optimiser=lambda: Muon(lanes, 1e-3, 0.1)))
+            plan, muon = Plan(FRAMES // STEP_FRAMES, clip=1.0, reports=0, small=True), lambda: Muon(lanes, 1e-3, 0.1)
+            return len(trainer.fit("predictor", lanes, lanes.loss, plan, prepare=lanes.windows, optimiser=muon))
 
     return job
 

@@ -16,9 +16,9 @@ from spikeport import InputError
 from spikeport.compile.importers.sources import read_source
 from spikeport.core.formats.hdf5_tree import read_tree
 from spikeport.pipelines.imported.spec import GRAPH
-from spikeport.pipelines.imported.steps import run_steps
 from tests.exchange.builders import chain, integrate_and_fire, lif
 from tests.exchange.frameworks import batch_first, counts, lively, step_by_step
+from tests.graphs import run_steps
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 

@@ -156,11 +156,11 @@ def test_a_resumed_run_ends_where_an_unbroken_one_does(tmp_path, monkeypatch):
     unbroken = spikeport.finetune(muddled(), recordings(), **options)
     step, taken = fit.Trainer._step, []
 
-    def stopping(self, number, *rest):
-        taken.append(number)
+    def stopping(self, coming, *rest):
+        taken.append(coming.number)
         if len(taken) == 6:
             raise KeyboardInterrupt
-        return step(self, number, *rest)
+        return step(self, coming, *rest)
 
     monkeypatch.setattr(fit.Trainer, "_step", stopping)
     monkeypatch.setattr(fit, "CHECKPOINT_SECONDS", 0), monkeypatch.setattr(fit, "CHECKPOINT_WRITES", 0)

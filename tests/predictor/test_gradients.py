@@ -6,7 +6,7 @@ import torch
 from torch.nn import functional
 
 from spikeport.events.scenes.catalogue import scene_clip, scene_frames
-from spikeport.models.devices import Place
+from spikeport.models.devices import Place, torch_threads
 from spikeport.models.fit import TrainingStep
 from spikeport.models.predictor.loss import ENTROPY_WEIGHT, frames_loss, soft_esim4
 from spikeport.models.predictor.network import Predictor, PredictorConfig, likeliest
@@ -71,6 +71,18 @@ def test_a_training_step_has_autograds_gradients(shape):
         for (name, _), mine, theirs in zip(predictor.named_parameters(), found, wanted, strict=True):
             assert (mine - theirs).norm() <= 1e-4 * theirs.norm() + 1e-9, name
             assert theirs.any() or shape == (3, 5), name
+
+
+def test_threads_that_share_the_lanes_give_the_same_gradients(monkeypatch):
+    monkeypatch.setattr("spikeport.models.predictor.rollouts._WORK_A_THREAD", 1)
+    with torch_threads(2):
+        predictor, lanes = lanes_of((32, 48))
+    for number in range(2):
+        plain, ours = plain_step(predictor, lanes, number), lanes.loss(step(number))
+        assert type(ours.grad_fn).__name__ == "_SolvedBackward"
+        torch.testing.assert_close(ours, plain)
+        found, wanted = (torch.autograd.grad(0.7 * loss, list(predictor.parameters())) for loss in (ours, plain))
+        assert all((mine - theirs).norm() <= 1e-4 * theirs.norm() for mine, theirs in zip(found, wanted, strict=True))
 
 
 def test_bfloat16_gradients_are_near_autograds():

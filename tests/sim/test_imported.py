@@ -18,8 +18,9 @@ from spikeport.net.network import Net
 from spikeport.net.neurons import Neurons
 from spikeport.net.nodes import Affine
 from spikeport.pipelines.imported.spec import NetworkEntry
-from spikeport.pipelines.imported.steps import count_events, run_steps
+from spikeport.pipelines.imported.steps import count_events
 from spikeport.pipelines.runner import Runner
+from tests.graphs import run_steps
 from tests.lava_backend.helpers import events
 from tests.sim.test_lowering import NEURONS, SIZE, counts, dense
 

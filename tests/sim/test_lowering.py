@@ -12,7 +12,7 @@ from spikeport.net.neurons import Neurons
 from spikeport.net.nodes import Affine, Convolution, Pool, Scale, Sum
 from spikeport.net.operations import Footprint
 from spikeport.pipelines.imported.spec import NetworkEntry
-from spikeport.pipelines.imported.steps import run_steps
+from tests.graphs import run_steps
 
 SIZE = 48
 DECAYS = np.linspace(0.3, 0.99, SIZE)

@@ -3,8 +3,8 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise, starmap
-from queue import Empty, SimpleQueue
 from typing import Annotated, Any
 
 import numpy as np
@@ -34,6 +34,7 @@ from spikeport.sim.arrays import Activity, ActivityBuffers
 from spikeport.sim.backend import Backend, BatchBackend
 from spikeport.sim.counters import ChipCounts
 from spikeport.sim.sheet import spikes_for
+from spikeport.sim.spares import Spares
 
 _PLAIN = NetworkEntry(source="graph", tick_us=1, classes=1)
 """For a graph that is not an imported network's."""
@@ -77,7 +78,7 @@ class Network:
         self.quantisation: tuple[Quantisation, ...] = bundle.manifest.quantisation if bundle else ()
         self._entry = ImportedSpec(bundle).entry if bundle and ImportedSpec.fits(bundle) else _PLAIN
         self._target = get_target(chosen.target)
-        self._idle: dict[tuple[tuple[str, ...], int], SimpleQueue[Backend]] = {}
+        self._chips = Spares(partial(self._target.simulator, self.graph))
         self._crew = Crew()
         self._stepping: list[tuple[Backend, StepFeed]] = []
 
@@ -139,23 +140,19 @@ class Network:
             result.fill(chip, feed, sample, shifts, ticks)
 
         def share(samples: range) -> list[ChipCounts]:
-            idle, counts = self._idle.setdefault((names, thread_count()), SimpleQueue()), []
-            try:
-                chip = idle.get_nowait()
-            except Empty:
-                chip = self._target.simulator(self.graph, names)
-            while samples:
-                chip.reset()
-                if together and isinstance(chip, BatchBackend):
-                    some, samples = samples[:most], samples[most:]
-                    result.fill_batch(chip, self._spikes(batch[some.start : some.stop], extra), some, shifts)
-                else:
-                    alone(chip, samples[0])
-                    samples = samples[1:]
-                counts.append(chip.counts())
-                if graded:
-                    chip.check()
-            idle.put(chip)
+            counts = []
+            with self._chips.borrowed(names) as chip:
+                while samples:
+                    chip.reset()
+                    if together and isinstance(chip, BatchBackend):
+                        some, samples = samples[:most], samples[most:]
+                        result.fill_batch(chip, self._spikes(batch[some.start : some.stop], extra), some, shifts)
+                    else:
+                        alone(chip, samples[0])
+                        samples = samples[1:]
+                    counts.append(chip.counts())
+                    if graded:
+                        chip.check()
             return counts
 
         with using_threads(threads):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from typing_extensions import Unpack
@@ -15,7 +15,7 @@ from spikeport.events.readers.source import Hints, Source
 from spikeport.events.slices import is_clean
 from spikeport.hw.spike_tbr import EncoderOptions, make_encoder
 from spikeport.pipelines.recognition.encode import encode_all
-from spikeport.sim.backend import Backend
+from spikeport.sim.spares import Spares
 
 
 class SpikeTBRTransform:
@@ -37,25 +37,16 @@ class SpikeTBRTransform:
         self.size = parse_size(sides, "sensor_size")
         self.encoder = make_encoder(**encoder)
         self.normalize = normalize
-        self._idle: list[Backend] = []
+        self._chips = Spares(self.encoder.simulator)
 
     def __call__(self, events: np.ndarray) -> np.ndarray:
         """Frames of shape (frames, height, width) for a structured array with t, x, y and p."""
-        # Loading a chip costs as much as a short sample, so chips are kept: one for each thread that calls.
-        try:
-            chip = self._idle.pop()
-        except IndexError:
-            with using_threads(1):
-                chip = self.encoder.simulator(self.size)
         source: RecordingLike | Source = events
         if is_clean(events, self.size):
             source = replace(open_source(events, Hints()), ordered=True, bounded=self.size)
-        codes = encode_all(open_together([source], {"sensor": self.size})[0], self.encoder, chip)
-        self._idle.append(chip)
+        with using_threads(1), self._chips.borrowed(self.size) as chip:
+            codes = encode_all(open_together([source], {"sensor": self.size})[0], self.encoder, chip)
         return np.divide(codes, 2**self.encoder.bits - 1, dtype=np.float32) if self.normalize else codes
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_idle": []}
 
     def __repr__(self) -> str:
         return f"SpikeTBRTransform({self.size}, {self.encoder.summary()})"

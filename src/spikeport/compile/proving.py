@@ -19,7 +19,7 @@ from spikeport.events.recording import Recording
 from spikeport.hw.target import Lowered
 from spikeport.hw.targets import get_target
 from spikeport.net.network import Net, NoSize
-from spikeport.pipelines.imported.outcome import WORK, Outcome, neurons_in, probing, run_chip, run_net
+from spikeport.pipelines.imported.outcome import WORK, neurons_in, probing, run_chip, run_net
 from spikeport.pipelines.imported.proof import CLOSE_RATES, ENOUGH, SYNTHETIC, Proof, keeps_rates
 from spikeport.pipelines.imported.samples import Sample, samples_of, within
 from spikeport.pipelines.imported.spec import GRAPH, NetworkEntry
@@ -135,9 +135,8 @@ def best_attempt(source: Source, nir_for: str | None = None, **options: Unpack[N
 def compared(bundle: Bundle, source: Source) -> Proof:
     entry, expected = bundle.manifest.network, source.settled.outcome
     assert entry is not None
-    found = Outcome()
-    for sample in track(source.samples, "Running the chip's form"):
-        found.extend(run_chip(bundle.target, bundle.graph(GRAPH), entry, [sample], expected.spikes))
+    samples = track(source.samples, "Running the chip's form")
+    found = run_chip(bundle.target, bundle.graph(GRAPH), entry, samples, expected.spikes)
     by_layer = keeps_rates(bundle.target, source.settled.imported.net)
     return Proof.of(expected, found, entry, source.samples, synthetic=source.synthetic, by_layer=by_layer)
 

@@ -22,7 +22,10 @@ def let_idle_threads_sleep() -> None:
     Their threads spin for milliseconds while they wait. With other work on the cores, a spinning thread takes the
     time of the one that it waits for, and a command burns many times the CPU time that it needs.
     """
-    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    if "OMP_WAIT_POLICY" not in os.environ:
+        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
+        # Some microseconds of it still spare most of the wake-ups between two operations.
+        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 

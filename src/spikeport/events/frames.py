@@ -151,10 +151,11 @@ def add_events(
         y, x, time = np.int64(event.y) - top, np.int64(event.x) - left, event.t - start
         number = 0 if 0 <= time < frame_us else time // frame_us
         if 0 <= y < height and 0 <= x < width and 0 <= number < frames:
-            sign, step = 1 if event.p else -1, min(int((time - number * frame_us + 0.5) * to_steps) + 1, STEPS)
+            # With no branch on the polarity or on the pixel, the CPU waits for many pixels' memory at once.
+            sign, step = 2 * (event.p != 0) - 1, min(int((time - number * frame_us + 0.5) * to_steps) + 1, STEPS)
             balance[number, y, x] += sign
-            if step >= abs(timed[number, 1, y, x]):
-                timed[number, 1, y, x] = sign * step
+            last = timed[number, 1, y, x]
+            timed[number, 1, y, x] = last ^ ((last ^ sign * step) & (abs(last) - step - 1) >> 63)
             added += 1
     return added
 

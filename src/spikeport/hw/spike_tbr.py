@@ -1,5 +1,6 @@
 """Spike-TBR's neurons as a chip graph: a chain of conv layers, from a slice's active pixels to its spikes."""
 
+from functools import lru_cache
 from typing import Annotated, Any, Literal, TypedDict, get_args
 
 import numpy as np
@@ -109,7 +110,7 @@ class Encoder(Record):
 
     def simulator(self, size: Size) -> Backend:
         """That graph on `fast`."""
-        return get_target(Graph.target).simulator(self.graph(size))
+        return get_target(Graph.target).simulator(_shared_graph(self, size))
 
     def quantisation(self) -> tuple[Quantisation, ...]:
         """Its weights are the chip's own integers, so only its decay is rounded."""
@@ -143,6 +144,10 @@ class Encoder(Record):
             "masked pixels": len(self.masked) or None,
         }
         return {key: value for key, value in shown.items() if value is not None}
+
+
+_shared_graph = lru_cache(4)(Encoder.graph)
+"""Simulators of one graph share its tables, which take longer to build than a short recording does to encode."""
 
 
 def surround_layers(weights: surround.Weights = surround.FITTED) -> tuple[EncoderLayer, ...]:

@@ -15,9 +15,11 @@ A step depends only on its number, the seed and the weights, so a resumed run en
 
 import math
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,7 +33,8 @@ from spikeport.core.errors import InputError, SpikeportError, warn
 from spikeport.core.files import PathLike
 from spikeport.core.record import Record
 from spikeport.models.checkpoint import Checkpoints
-from spikeport.models.devices import Place, joining
+from spikeport.models.devices import Place, joining, torch_threads
+from spikeport.models.sharing import lone_threads
 from spikeport.models.store import save_model
 
 S = TypeVar("S", list, np.ndarray, Tensor)
@@ -57,6 +60,8 @@ class Plan:
     """Whether the loss may run in bfloat16."""
     uses_all: bool = False
     """Whether every step uses every parameter, which spares torchrun's processes a search."""
+    small: bool = False
+    """Whether its operations are too small for torch to share out among threads."""
 
     def scale(self, step: int) -> float:
         climb = int(self.warmup * self.steps)
@@ -72,8 +77,11 @@ class TrainingStep:
         self.number = number
         self.done = number / steps
         self.rng = np.random.default_rng([seed, number])
+        self.torch_seed = int(self.rng.integers(2**62)) + place.rank
         self.device = place.device
         self.weight = 1.0
+        self.data: Any = None
+        """What the run's `prepare` gave for it."""
         self._place = place
 
     def share(self, batch: S) -> S:
@@ -111,11 +119,13 @@ class Trainer:
         loss: Callable[[TrainingStep], Tensor],
         plan: Plan,
         *,
+        prepare: Callable[[TrainingStep], Any] | None = None,
         optimiser: Callable[[], torch.optim.Optimizer] | None = None,
         validate: Callable[[], Mapping[str, float]] | None = None,
     ) -> list[float]:
         """Train `module` in place, and return each step's loss. It ends on `device`, in evaluation mode.
 
+        `prepare` makes a step's `data`, which must not depend on the weights. Given a thread, it works a step ahead.
         `optimiser` builds one in place of AdamW; the schedule scales each group's own rate. `validate` gives figures
         for the progress lines, and runs in evaluation mode without gradients.
         """
@@ -127,12 +137,15 @@ class Trainer:
         if self.place.processes > 1:
             objective = nn.parallel.DistributedDataParallel(objective, find_unused_parameters=not plan.uses_all)
         due, every = time.monotonic() + CHECKPOINT_SECONDS, math.ceil(plan.steps / max(plan.reports, 1))
-        with progress.task(f"training the {name}", plan.steps) as advance:
+        steps = (TrainingStep(number, plan.steps, self.seed, self.place) for number in range(len(losses), plan.steps))
+        with progress.task(f"training the {name}", plan.steps) as advance, ExitStack() as stack:
+            ahead = prepare is not None and torch.get_num_threads() > 1
+            stack.enter_context(torch_threads(1 if plan.small else torch.get_num_threads() - ahead))
             advance(len(losses))
-            while len(losses) < plan.steps:
+            for step in stack.enter_context(closing(_prepared(steps, prepare, ahead))):
                 for group, peak in zip(steering.param_groups, peaks, strict=True):
                     group["lr"] = peak * plan.scale(len(losses))
-                losses.append(self._step(len(losses), objective, steering, plan))
+                losses.append(self._step(step, objective, steering, plan))
                 last = len(losses) == plan.steps
                 now = time.monotonic()
                 if self._checkpoints and self.place.rank == 0 and len(losses) > saved and (last or now >= due):
@@ -172,9 +185,8 @@ class Trainer:
         warn(f"{self._checkpoints.path(name)} holds {saved} steps of this same run; --resume would skip them")
         return [], saved
 
-    def _step(self, number: int, objective: nn.Module, optimiser: torch.optim.Optimizer, plan: Plan) -> float:
-        step = TrainingStep(number, plan.steps, self.seed, self.place)
-        _seed_torch(int(step.rng.integers(2**62)) + self.place.rank, self.device)
+    def _step(self, step: TrainingStep, objective: nn.Module, optimiser: torch.optim.Optimizer, plan: Plan) -> float:
+        _seed_torch(step.torch_seed, self.device)
         with torch.autocast(self.device.type, torch.bfloat16, enabled=plan.autocast and self.place.bfloat16):
             loss = objective(step)
         optimiser.zero_grad()
@@ -183,11 +195,28 @@ class Trainer:
         if self.place.processes > 1:
             dist.all_reduce(mean)
         if not math.isfinite(value := float(mean)):
-            raise SpikeportError(f"training diverged at step {number + 1}; give a lower learning rate")
+            raise SpikeportError(f"training diverged at step {step.number + 1}; give a lower learning rate")
         if plan.clip is not None:
             nn.utils.clip_grad_norm_(objective.parameters(), plan.clip, foreach=True)
         optimiser.step()
         return value
+
+
+def _prepared(
+    steps: Iterator[TrainingStep], prepare: Callable[[TrainingStep], Any] | None, ahead: bool
+) -> Generator[TrainingStep, None, None]:
+    def filled(step: TrainingStep) -> TrainingStep:
+        step.data = prepare and prepare(step)
+        return step
+
+    if not ahead:
+        yield from map(filled, steps)
+        return
+    with lone_threads(1) as pool:
+        begun = (pool.submit(copy_context().run, filled, step) for step in steps)
+        for coming, _ in pairwise(chain(begun, [None])):
+            assert coming is not None
+            yield coming.result()
 
 
 def adamw(module: nn.Module, plan: Plan) -> torch.optim.Optimizer:

@@ -1,7 +1,7 @@
 """The one neuron of a `Net`. Every framework's is a choice of its parameters."""
 
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,10 @@ class Membrane(NamedTuple):
     u: np.ndarray
     v: np.ndarray
     spikes: np.ndarray | float = 0.0
+
+
+def _times(factor: np.ndarray, values: Any) -> Any:
+    return values if factor.size == 1 and factor.item() == 1 else factor * values
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,21 +71,24 @@ class Neurons(Node):
     def step(self, x: np.ndarray, state: Membrane | None) -> tuple[np.ndarray, Membrane]:
         p = self.parameters(x.shape[1:])
         u, v, before = (0, p["start"], 0.0) if state is None else state
-        u = p["current_decay"] * u + p["gain"] * x
-        v = p["decay"] * v + u + p["bias"]
+        u = _times(p["current_decay"], u) + _times(p["gain"], x) if p["current_decay"].any() else _times(p["gain"], x)
+        v = _times(p["decay"], v) + u
+        if p["bias"].any():
+            v += p["bias"]
         if not self.fires:
             return v, Membrane(u, self._floored(v, p))
         if self.late_reset:
             v = self._after(before, v, p)
         spikes = (v >= p["threshold"] if self.inclusive else v > p["threshold"]).astype(v.dtype)
         if self.max_spikes > 1:
-            spikes *= np.clip(np.floor(v / p["threshold"]), 1, self.max_spikes)
+            whole = v / p["threshold"]
+            spikes *= np.floor(whole, out=whole).clip(1, self.max_spikes, out=whole)
         return spikes, Membrane(u, self._floored(v if self.late_reset else self._after(spikes, v, p), p), spikes)
 
     def _after(self, spikes: np.ndarray | float, v: np.ndarray, p: dict[str, np.ndarray]) -> np.ndarray:
         if self.reset == "zero":
             return np.where(spikes > 0, p["reset_to"], v)
-        return v - spikes * p["threshold"] if self.reset == "subtract" else v
+        return v - _times(p["threshold"], spikes) if self.reset == "subtract" else v
 
     @staticmethod
     def _floored(v: np.ndarray, p: dict[str, np.ndarray]) -> np.ndarray:

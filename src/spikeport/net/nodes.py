@@ -80,7 +80,8 @@ class Convolution(Node):
         return len(self.weight), *self.footprint.size(shape[1:])
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        return correlate(x, self.weight, self.footprint, self.groups) + np.reshape(self.bias, (-1, 1, 1))
+        sums = correlate(x, self.weight, self.footprint, self.groups)
+        return sums + np.reshape(self.bias, (-1, 1, 1)) if np.any(self.bias) else sums
 
 
 @dataclass(frozen=True, eq=False)

@@ -31,8 +31,11 @@ class Footprint(NamedTuple):
         """Shape (..., rows, columns, kernel rows, kernel columns). The channels come last in memory."""
         (top, left), (down, across), (y_gap, x_gap) = self.padding, self.stride, self.dilation
         *lead, channels, height, width = x.shape
-        padded = np.moveaxis(np.full((*lead, height + 2 * top, width + 2 * left, channels), outside, x.dtype), -1, -3)
-        padded[..., top : top + height, left : left + width] = x
+        padded = x
+        if top or left or x.strides[-3] != x.itemsize:
+            room = np.full((*lead, height + 2 * top, width + 2 * left, channels), outside, x.dtype)
+            padded = np.moveaxis(room, -1, -3)
+            padded[..., top : top + height, left : left + width] = x
         return sliding_window_view(padded, self.span, (-2, -1))[..., ::down, ::across, ::y_gap, ::x_gap]  # type: ignore[call-overload, unused-ignore]
 
     def reduced(self, x: np.ndarray, how: np.ufunc, outside: float = 0) -> np.ndarray:
@@ -43,9 +46,11 @@ class Footprint(NamedTuple):
 
 def correlate(x: np.ndarray, weight: np.ndarray, footprint: Footprint, groups: int = 1) -> np.ndarray:
     """torch's `conv2d` with no bias, for a batch (samples, channels, height, width)."""
-    parts = zip(np.split(footprint.windows(x), groups, 1), np.split(weight, groups), strict=True)
-    sums = [np.tensordot(windows, kernels, ((4, 5, 1), (2, 3, 1))) for windows, kernels in parts]
-    return np.concatenate(sums, -1).transpose(0, 3, 1, 2)
+    windows, (outputs, inputs) = footprint.windows(x), weight.shape[:2]
+    by_group = windows.reshape(len(x), groups, inputs, *windows.shape[2:]).transpose(1, 0, 3, 4, 5, 6, 2)
+    kernels = weight.reshape(groups, -1, *weight.shape[1:]).transpose(0, 3, 4, 2, 1)
+    sums = by_group.reshape(groups, -1, weight[0].size) @ kernels.reshape(groups, weight[0].size, -1)
+    return sums.swapaxes(0, 1).reshape(len(x), *windows.shape[2:4], outputs).transpose(0, 3, 1, 2)
 
 
 def merge_groups(where: str, weight: np.ndarray, groups: int, fewer: int = 1) -> np.ndarray:

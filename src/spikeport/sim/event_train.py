@@ -58,4 +58,4 @@ def train_of(feed: Feed) -> EventTrain:
 
 def joined(parts: Sequence[Spikes]) -> Spikes:
     """One after another in time, and of their own kind."""
-    return type(parts[0]).join(parts)
+    return parts[0] if len(parts) == 1 else type(parts[0]).join(parts)

@@ -112,7 +112,8 @@ class I3D(nn.Module):
 
     def forward(self, frames: Tensor) -> Tensor:
         views = [frames, frames - frames.amin(1, keepdim=True)] if self._changes else [frames]
-        maps = self.body(_video(torch.stack(views, 4)))
+        # ONNX Runtime keeps the channels first, and would copy the frames twice to get them there.
+        maps = self.body(torch.stack(views, 1) if torch.jit.is_tracing() else _video(torch.stack(views, 4)))
         return self.head(self.feature(maps.mean((2, 3, 4)) if self._full else maps.amax((2, 3, 4))))
 
 

@@ -40,8 +40,10 @@ class Learner(nn.Module):
         frames, labels = self._chunks(samples, chosen, generators)
         return self.i3d(frames), labels
 
-    def loss(self, samples: Samples, chosen: Sequence[TrainingSample], generators: Generators) -> Tensor:
-        """For a still scene, the right answer is the class that stands for nothing, or else the same score for all."""
+    def lesson(
+        self, samples: Samples, chosen: Sequence[TrainingSample], generators: Generators
+    ) -> tuple[Tensor, Tensor]:
+        """The arguments of `loss`. For a still scene, it wants the class of nothing, or else the same score for all."""
         frames, labels = self._chunks(samples, chosen, generators)
         classes, nothing = self._task.classes, self._task.background or self._task.blank
         wanted = functional.one_hot(labels, len(classes)).float()
@@ -51,7 +53,10 @@ class Learner(nn.Module):
                 if rng.random() < STILL:
                     frames[number] = still_scene(frames[number], rng, self._task.pool)
                     wanted[number] = torch.tensor([nothing in (None, name) for name in classes])
-        return functional.cross_entropy(self.i3d(frames), wanted / wanted.sum(1, True), label_smoothing=SMOOTHING)
+        return frames, wanted / wanted.sum(1, True)
+
+    def loss(self, frames: Tensor, wanted: Tensor) -> Tensor:
+        return functional.cross_entropy(self.i3d(frames), wanted, label_smoothing=SMOOTHING)
 
     def on_still_scenes(self, samples: Samples, chosen: Sequence[TrainingSample], generators: Generators) -> Tensor:
         """Logits for noise in place of each sample."""

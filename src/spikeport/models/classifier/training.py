@@ -28,7 +28,7 @@ from spikeport.models.classifier.samples import Samples
 from spikeport.models.fit import Plan, Trainer, TrainingStep, training
 from spikeport.models.predictor.muon import Muon
 from spikeport.pipelines.confidence import Calibration, calibrate
-from spikeport.pipelines.recognition.encode import encode_frames
+from spikeport.pipelines.recognition.encode import frame_maker
 from spikeport.pipelines.recognition.labeller import MAX_CHUNK_VALUES, network_input, pooled_shape
 from spikeport.pipelines.recognition.spec import Task
 from spikeport.pipelines.recognition.wake_fit import fit_wake
@@ -118,9 +118,9 @@ def fit_classifier(
 
 def accuracy(classifier: Classifier, recordings: Sequence[Recording]) -> float | None:
     """Of the torch network on the chip's frames, scored as `run` scores."""
-    total = Mean()
+    total, frames_of = Mean(), frame_maker(classifier.config.encoder)
     for recording in progress.track(recordings, "scoring"):
-        verdict = classifier.predict(recording, _encoded(recording, classifier.config.encoder))
+        verdict = classifier.predict(recording, frames_of(recording))
         total += verdict.scores.get("accuracy", Mean())
     return total.value
 
@@ -128,10 +128,13 @@ def accuracy(classifier: Classifier, recordings: Sequence[Recording]) -> float |
 def _fit(
     trainer: Trainer, learner: Learner, train: Samples, held_out: Samples, recipe: Recipe, steps: int
 ) -> list[float]:
-    def loss(step: TrainingStep) -> Tensor:
+    def lesson(step: TrainingStep) -> tuple[Tensor, Tensor]:
         batch = zip(train.batch(trainer.seed, step.number, recipe.batch), step.rng.spawn(recipe.batch), strict=True)
         chosen, generators = zip(*step.share(list(batch)), strict=True)
-        return learner.loss(train, chosen, generators)
+        return learner.lesson(train, chosen, generators)
+
+    def loss(step: TrainingStep) -> Tensor:
+        return learner.loss(*(step.data or lesson(step)))
 
     def validate() -> dict[str, float]:
         logits, labels = _scored(learner, held_out, WATCHED_SAMPLES, recipe.batch)
@@ -145,9 +148,9 @@ def _fit(
         steps, recipe.learning_rate, WEIGHT_DECAY, warmup=0.15, autocast=trainer.device.type != "cpu", uses_all=True
     )
     optimiser = partial(Muon, learner, plan.learning_rate, plan.weight_decay)
-    return trainer.fit(
-        KIND, learner, loss, plan, optimiser=optimiser, validate=validate if held_out.per_epoch else None
-    )
+    # The frames of `plif` depend on its decay, so they cannot be made ahead.
+    prepare, watch = None if learner.cell else lesson, validate if held_out.per_epoch else None
+    return trainer.fit(KIND, learner, loss, plan, prepare=prepare, optimiser=optimiser, validate=watch)
 
 
 def _scored(learner: Learner, samples: Samples, most: int, batch: int, varied: bool = False) -> tuple[Tensor, Tensor]:
@@ -179,7 +182,9 @@ def _encode(
 ) -> tuple[list[CachedClip], Task]:
     """Put the training and validation recordings in the cache."""
     recordings = dataset.train + dataset.validation
-    encoded = parallel_map(lambda recording: cache.add(_blocks(recording, recipe.encoder, pool, counted)), recordings)
+    encoder, slices = recipe.encoder, {"neuron": "tbr", "layers": neuron_layers("tbr", None)}
+    frames_of = frame_maker(encoder.model_copy(update=slices) if encoder.neuron == "plif" else encoder)
+    encoded = parallel_map(lambda each: cache.add(_blocks(frames_of(each), encoder, pool, counted)), recordings)
     clips = list(progress.track(encoded, "encoding", len(recordings)))
     own = clips[: len(dataset.train)]
     frames = _chunk_frames(recipe, pooled_shape(dataset.size, pool), [clip.frames for clip in own])
@@ -190,18 +195,12 @@ def _encode(
     return clips, task.model_copy(update={"counted": counted})
 
 
-def _encoded(recording: Recording, encoder: Encoder) -> Iterator[np.ndarray]:
-    return encode_frames(recording, encoder, encoder.simulator(recording.size))
-
-
 def _blocks(
-    recording: Recording, encoder: Encoder, pool: int, counted: bool
+    blocks: Iterator[np.ndarray], encoder: Encoder, pool: int, counted: bool
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """What the cache stores: the network's input or, where the neuron is to be learned, the slices themselves."""
     learned = encoder.neuron == "plif"
-    if learned:
-        encoder = encoder.model_copy(update={"neuron": "tbr", "layers": neuron_layers("tbr", None)})
-    for codes in _encoded(recording, encoder):
+    for codes in blocks:
         lit = codes.any(axis=(1, 2))
         yield lit, codes[lit] if learned else network_input(codes[lit], encoder.bits, pool, counted)
 

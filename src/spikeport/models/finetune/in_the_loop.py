@@ -12,13 +12,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from spikeport.core.spikes import Shape, Spikes
 from spikeport.hw.target import Lowered, Target
 from spikeport.models.finetune.torch_net import TorchNet
 from spikeport.net.network import Net
 from spikeport.net.neurons import Neurons
 from spikeport.pipelines.imported.samples import Sample
 from spikeport.pipelines.imported.spec import NetworkEntry
-from spikeport.pipelines.imported.steps import run_steps
+from spikeport.pipelines.imported.steps import Input, as_array, run_each
+from spikeport.sim.event_train import counted
 
 
 class InTheLoop(nn.Module):
@@ -44,28 +46,41 @@ class InTheLoop(nn.Module):
         # A lowering may leave out the edge of a layer. One that gives it more neurons has moved it, so it is left out.
         sizes = {layer.name: layer.neurons for layer in graph.populations}
         firing = [name for name in firing if sizes.get(name, math.inf) <= math.prod(net.shapes[name])]
-        runs = [run_steps(self._target, graph, entry, each.steps, firing) for each in samples]
+        runs = list(run_each(self._target, graph, entry, (each.steps for each in samples), firing))
 
-        def padded(arrays: list[np.ndarray], shape: tuple[int, ...]) -> Tensor:
-            batch = np.zeros((len(arrays), max(map(len, arrays)), *shape), np.float32)
-            for room, array in zip(batch, arrays, strict=True):
-                array = array if array.ndim == room.ndim else array.reshape(len(array), *shape)
-                room[tuple(map(slice, array.shape))] = array
-            return torch.from_numpy(batch).to(like.device).transpose(0, 1).contiguous()
+        def padded(parts: Sequence[Input], shape: Shape) -> Tensor:
+            return _batch(parts, shape).to(like.device)
 
         def decided(steps: Tensor, decision: str) -> Tensor:
             steps = steps.reshape(*steps.shape[:2], self._entry.classes, -1).sum(3)
             return torch.stack([_decided(steps[: each.steps.ticks, n], decision) for n, each in enumerate(samples)])
 
-        rows = [run[output] / lowered.units.get(output, 1) for run in runs]
+        rows = [as_array(run[output]) / lowered.units.get(output, 1) for run in runs]
         scores = decided(padded(rows, rows[0].shape[1:]), entry.decision)
         if not learning:
             return scores
-        x = padded([each.steps.to_dense(np.float32) for each in samples], net.input_shape)
+        x = padded([each.steps for each in samples], net.input_shape)
         spikes = {name: padded([run[name] for run in runs], net.shapes[name]) for name in firing}
         found = self.floats(x.clamp(max=1) if net.input_kind == "binary" else x, spikes)
         found = decided(found, "last" if net.sums_itself else net.decision)
         return scores + (found - found.detach())
+
+
+def _batch(parts: Sequence[Input], shape: Shape) -> Tensor:
+    """As (steps, samples, *shape), with zeros where a part has fewer steps or neurons.
+
+    The channels come last in memory, where torch's convolutions and pooling are several times as quick.
+    """
+    steps = max(part.ticks if isinstance(part, Spikes) else len(part) for part in parts)
+    batch = np.moveaxis(np.zeros((steps, len(parts), *shape[1:], shape[0]), np.float32), -1, 2)
+    for room, part in zip(batch.swapaxes(0, 1), parts, strict=True):
+        if isinstance(part, Spikes):
+            part = counted(part)
+            places = np.unravel_index(part.index, part.shape if len(part.shape) == len(shape) else shape)
+            room[(part.tick_of_each(), *places)] = part.grades
+        else:
+            room[: len(part)] = part
+    return torch.from_numpy(batch)
 
 
 def _decided(steps: Tensor, decision: str) -> Tensor:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -61,7 +63,7 @@ class TorchNet(nn.Module):
             return self._linear(node, sum(map(before, node.sources)))
 
         for node in self._net.nodes:
-            total = sum(outputs[name] if name in outputs else before(name)[:-1] for name in node.sources)
+            total = reduce(add, (outputs[name] if name in outputs else before(name)[:-1] for name in node.sources))
             if isinstance(node, Neurons):
                 outputs[node.name] = _Neurons.apply(total, node, spikes.get(node.name))
             else:

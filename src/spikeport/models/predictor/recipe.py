@@ -15,6 +15,7 @@ from spikeport.events.datasets.dataset import Dataset, open_dataset, open_record
 from spikeport.events.noise import Noise, add_noise
 from spikeport.events.opening import ReadOptions
 from spikeport.events.scenes.catalogue import FRAME_US, SCENES, scene_recordings
+from spikeport.models.devices import torch_threads
 from spikeport.models.fit import training
 from spikeport.models.predictor.evaluator_fit import fit_evaluator
 from spikeport.models.predictor.network import Predictor, PredictorConfig, restore_predictor, take_weights
@@ -88,7 +89,9 @@ def follow(
             modules: dict[str, Any] = {"predictor": predictor}
             if recipe.evaluator_effort and config.encoder == "lif":
                 clips = sequences.windows(tuned_on, min(math.ceil(10 * recipe.evaluator_effort), 20), _CLIP_FRAMES)
-                modules["evaluator"] = fit_evaluator(trainer, predictor, sequences.draw, clips, recipe.evaluator_effort)
+                with torch_threads(1):
+                    effort = recipe.evaluator_effort
+                    modules["evaluator"] = fit_evaluator(trainer, predictor, sequences.draw, clips, effort)
             result = TrainedPredictor(
                 model=str(output),
                 esim4=_finite(scores.esim4[0]),

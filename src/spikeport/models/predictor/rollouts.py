@@ -5,6 +5,7 @@ the predictor sees long histories, while gradients reach back only to the start 
 """
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from spikeport.events.frames import last_part
 from spikeport.models.fit import TrainingStep
 from spikeport.models.predictor.loss import frames_loss
 from spikeport.models.predictor.network import Predictor, State, compute_dtype, likeliest
+from spikeport.models.sharing import lone_threads, summed_losses
 from spikeport.pipelines.attention.looks import encoder_frames
 from spikeport.pipelines.attention.options import WARM_UP
 
@@ -26,6 +28,8 @@ SHORT_LOOKS = 0.75
 """Of the clips with a gate, the share that have short looks. The others have whole frames."""
 LOWEST_BIAS = -1.5
 """The soft Esim4 cannot see stray pixels. With no floor, the bias can chase the logits down until noise is foreseen."""
+_WORK_A_THREAD = 8 * 64**2 * 64**2
+"""Lanes, times pixels, times the width squared. With less, threads would spend a third more time in all."""
 
 Draw = Callable[[np.random.Generator, int], np.ndarray]
 """Gives a random run of timed frames, of one size, and of the given length or shorter."""
@@ -89,6 +93,7 @@ class Rollouts(nn.Module):
         carried = (torch.zeros(lanes, *shape), *predictor.rest(lanes, *shape))
         self.carried = nn.ParameterList(nn.Parameter(part, requires_grad=False) for part in carried)
         self._clips: dict[int, tuple[int, TrainingClip]] = {}
+        self._threads, self._pool = torch.get_num_threads(), lone_threads(lanes)
 
     def _window(self, lane: int, step: int) -> TrainingClip:
         """A lane's frames for this step, and one more. Lanes change their clips on different steps."""
@@ -100,16 +105,29 @@ class Rollouts(nn.Module):
             *(array[part * STEP_FRAMES : (part + 1) * STEP_FRAMES + 1] for array in self._clips[lane][1])
         )
 
+    def windows(self, step: TrainingStep) -> list[TrainingClip]:
+        return [self._window(int(lane), step.number) for lane in step.share(np.arange(self._lanes))]
+
     def loss(self, step: TrainingStep) -> Tensor:
-        lanes = step.share(np.arange(self._lanes))
-        windows = zip(*(self._window(int(lane), step.number) for lane in lanes), strict=True)
-        frames, age, sensed, inputs = (torch.from_numpy(np.stack(arrays, 1)).to(step.device) for arrays in windows)
-        dtype, mine = compute_dtype(step.device), torch.from_numpy(lanes).to(step.device)
+        lanes, windows = step.share(np.arange(self._lanes)), step.data or self.windows(step)
+        self.predictor.bias.data.clamp_(min=LOWEST_BIAS)
+        work = len(lanes) * windows[0].frames[0].size * self.predictor.config.width**2
+        threads = min(self._threads, len(lanes), work // _WORK_A_THREAD)
+        if threads < 2 or step.device.type != "cpu":
+            return self._loss(lanes, windows, 1)
+        parts = [(lanes[first::threads], windows[first::threads]) for first in range(threads)]
+        losses = [partial(self._loss, *part, len(part[0]) / len(lanes)) for part in parts]
+        return summed_losses(self._pool, self.predictor, losses)
+
+    def _loss(self, lanes: np.ndarray, windows: list[TrainingClip], weight: float) -> Tensor:
+        """The mean over some lanes, times `weight`."""
+        device, columns = self.predictor.bias.device, zip(*windows, strict=True)
+        frames, age, sensed, inputs = (torch.from_numpy(np.stack(arrays, 1)).to(device) for arrays in columns)
+        dtype, mine = compute_dtype(device), torch.from_numpy(lanes).to(device)
         guess, *parts = (part[mine].to(dtype) for part in self.carried)
         state: State = tuple(parts)
-        self.predictor.bias.data.clamp_(min=LOWEST_BIAS)
         inputs, weights, bias = inputs.to(dtype), self.predictor.encoder.weights(), self.predictor.bias.item()
-        weights = [weight.to(dtype) for weight in weights]
+        weights = [kernel.to(dtype) for kernel in weights]
         # Asked once, since each question to a GPU waits for all its work.
         going, restarts = (age > 0).to(dtype)[..., None, None, None], (age == 0).any(1).tolist()
         kept = [going[time] if restarts[time] else None for time in range(STEP_FRAMES)]
@@ -127,4 +145,4 @@ class Rollouts(nn.Module):
         activity = sum(layer.mean() for layer in layers) if weights else 0
         shares = (age[1:] >= WARM_UP) / age[1:].numel()
         loss = frames_loss(torch.stack(logits), torch.stack(guesses), frames[1:], self.predictor.bias, shares)
-        return loss + SPIKE_WEIGHT * activity
+        return weight * (loss + SPIKE_WEIGHT * activity)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from spikeport.core.units import Size
+from spikeport.models.devices import torch_threads
 from spikeport.models.predictor.network import Predictor, likeliest
 from spikeport.models.predictor.rollouts import WARM_UP
 from spikeport.pipelines.attention.esim import overlap, polarise
@@ -35,14 +36,16 @@ def score(
     """Score every sequence from its third frame on, or stop once the frames hold about `pixels`."""
     biases = [predictor.bias.item()] if biases is None else biases
     totals, counts = np.zeros((2, len(biases) + 1))
-    for logits, last, truth in _predictions(predictor, iter(sequences), size):
-        guesses = [*(likeliest(logits, bias).to(torch.int8).cpu().numpy() for bias in biases), last]
-        wanted = polarise(truth)
-        scores = np.stack([overlap(polarise(guess), wanted) for guess in guesses])
-        totals += np.nansum(scores, 1)
-        counts += np.isfinite(scores).sum(1)
-        if (pixels := pixels - truth.size) <= 0:
-            break
+    # A thread pays only for a batch's worth of pixels of its own.
+    with torch_threads(min(torch.get_num_threads(), max(size.pixels // _BATCH_PIXELS, 1))):
+        for logits, last, truth in _predictions(predictor, iter(sequences), size):
+            guesses = [*(likeliest(logits, bias).to(torch.int8).cpu().numpy() for bias in biases), last]
+            wanted = polarise(truth)
+            scores = np.stack([overlap(polarise(guess), wanted) for guess in guesses])
+            totals += np.nansum(scores, 1)
+            counts += np.isfinite(scores).sum(1)
+            if (pixels := pixels - truth.size) <= 0:
+                break
     means = np.divide(totals, counts, out=np.full_like(totals, np.nan), where=counts > 0)
     return Scores(means[:-1], float(means[-1]))
 

@@ -1,6 +1,7 @@
 """Training a predictor: its weights, and then its bias."""
 
 import itertools
+from functools import partial
 
 import numpy as np
 
@@ -44,8 +45,7 @@ def fit_predictor(
     if steps:
         lanes = Rollouts(predictor, sequences.draw, sequences.window, batch, trainer.seed, rollouts)
         # torch's bfloat16 convolutions can give wrong gradients on maps that are smaller than their kernel.
-        plan = Plan(steps, rate, warmup=0.03, clip=1.0, autocast=min(sequences.window) >= 3 * MULTIPLE)
-        trainer.fit(
-            "predictor", lanes, lanes.loss, plan, optimiser=lambda: Muon(lanes, rate, WEIGHT_DECAY), validate=validate
-        )
+        plan = Plan(steps, rate, warmup=0.03, clip=1.0, autocast=min(sequences.window) >= 3 * MULTIPLE, small=True)
+        optimiser = partial(Muon, lanes, rate, WEIGHT_DECAY)
+        trainer.fit("predictor", lanes, lanes.loss, plan, prepare=lanes.windows, optimiser=optimiser, validate=validate)
     fit_bias(predictor.to(trainer.device), sequences.whole(split), sequences.size, _BIAS_PIXELS)

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from spikeport.models.classifier.frame_cache import CachedClip
 from spikeport.net.network import Net
 from spikeport.pipelines.imported.masking import without_pixels
 from spikeport.pipelines.imported.steps import count_events
+from spikeport.sim.spares import Spares
 
 MAX_SPIKES = 2**30
 """At 4 bytes each."""
@@ -24,7 +26,7 @@ class SpikeCache:
 
     def __init__(self, target: Target[Any], front: Net, step_us: int, masked: Sequence[tuple[int, int]]) -> None:
         self._target, self.graph = target, next(target.lowerings(front)).graph
-        self._step_us, self._masked = step_us, masked
+        self._step_us, self._masked, self._chips = step_us, masked, Spares(partial(target.simulator, self.graph))
         self._held: list[Spikes] = []
         self._count = 0
         self.shape: Shape = front.shapes[front.outputs[0]]
@@ -55,7 +57,8 @@ class SpikeCache:
     def _filtered(self, recording: Recording) -> Iterator[Spikes]:
         graph = self.graph
         (port,), (output,) = graph.inputs, graph.outputs
-        with self._target.simulator(graph) as chip:
+        with self._chips.borrowed(graph.outputs) as chip:
+            chip.reset()
             read, ordered = without_pixels(recording, self._masked), self._target.event_driven
             for block in count_events(read, port.shape, self._step_us, False, ordered):
                 yield chip.run({port.name: block})[output]

@@ -10,7 +10,7 @@ from spikeport.core.files import PathLike
 from spikeport.events.datasets.dataset import Dataset
 from spikeport.events.recording import Recording
 from spikeport.models.classifier import load_classifier
-from spikeport.pipelines.recognition.encode import encode_frames
+from spikeport.pipelines.recognition.encode import frame_maker
 from spikeport.pipelines.recognition.labeller import Labeller
 
 SOFTENING = 2.0
@@ -30,6 +30,7 @@ class Teacher:
                 f"--teacher {path} was trained at {task.trained_size}, and this network takes {dataset.size}; "
                 "give both the same --crop and --downsample"
             )
+        self._frames_of = frame_maker(self._classifier.config.encoder)
         self._opinions: list[tuple[np.ndarray, np.ndarray]] = []
 
     def watch(self, recordings: Sequence[Recording]) -> list[float]:
@@ -52,7 +53,7 @@ class Teacher:
 
         encoder, task = config.encoder, config.task
         labeller = Labeller(task, encoder.bits, recording.size, classify)
-        for codes in encode_frames(recording, encoder, encoder.simulator(recording.size)):
+        for codes in self._frames_of(recording):
             labeller.feed(codes)
         labeller.finish()
         edges = np.array([(each.first, each.stop) for each in labeller.decisions]).ravel() * encoder.frame_us

@@ -1,7 +1,7 @@
 """What a source network, or the chip's form of it, makes of some samples."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from spikeport.net.network import Decision, Net
 from spikeport.net.neurons import Neurons
 from spikeport.pipelines.imported.samples import Sample, synthetic
 from spikeport.pipelines.imported.spec import NetworkEntry
-from spikeport.pipelines.imported.steps import run_steps
+from spikeport.pipelines.imported.steps import as_array, run_each
 from spikeport.sim.event_train import counted
 from spikeport.sim.graph import ChipGraph
 
@@ -82,7 +82,7 @@ def run_net(net: Net, samples: Sequence[Sample]) -> Outcome:
 def _run_batch(net: Net, batch: list[Any]) -> Outcome:
     firing = [node.name for node in net.nodes if isinstance(node, Neurons) and node.fires]
     lengths = np.array([each.ticks for each in batch])
-    counts = {name: np.zeros((len(batch), *net.shapes[name]), np.float32) for name in firing}
+    counts: dict[str, np.ndarray] = {}
     state, rows = None, []
     for step in range(lengths.max()):
         x = np.zeros((len(batch), math.prod(net.input_shape)))
@@ -93,6 +93,8 @@ def _run_batch(net: Net, batch: list[Any]) -> Outcome:
         state = net.step(x, state)
         running = slice(None) if step < lengths.min() else step < lengths
         for name in firing:
+            # Laid out in memory as the spikes are, which makes adding them several times as quick.
+            counts[name] = counts[name] if step else np.zeros_like(state.outputs[name])
             counts[name][running] += state.outputs[name][running]
         output = state.outputs[net.outputs[0]]
         rows.append(output.reshape(*output.shape[:2], -1).sum(2))
@@ -100,21 +102,21 @@ def _run_batch(net: Net, batch: list[Any]) -> Outcome:
     if net.sums_itself:
         evidence = np.diff(evidence, axis=0, prepend=0)
     return Outcome(
-        {name: list(each) for name, each in counts.items()},
+        {name: list(each.astype(np.float32, order="C")) for name, each in counts.items()},
         [evidence[:n, i] for i, n in enumerate(lengths)],
         net.decision,
     )
 
 
 def run_chip(
-    target: Target[Any], graph: ChipGraph, entry: NetworkEntry, samples: Sequence[Sample], layers: Any
+    target: Target[Any], graph: ChipGraph, entry: NetworkEntry, samples: Iterable[Sample], layers: Any
 ) -> Outcome:
     """`layers` names those whose spikes are wanted, where the graph has them."""
     outcome, output = Outcome(decision=entry.decision), graph.outputs[0]
     wanted = {*layers, *[output] * target.event_driven}
     names = [layer.name for layer in graph.populations if layer.fires and layer.name in wanted]
-    for sample in samples:
-        found = run_steps(target, graph, entry, sample.steps, names)
+    for ran in run_each(target, graph, entry, (sample.steps for sample in samples), names):
+        found = {name: as_array(steps) for name, steps in ran.items()}
         outcome.evidence.append(found[output].reshape(*found[output].shape[:2], -1).sum(2, dtype=np.float64))
         for name in names:
             outcome.spikes.setdefault(name, []).append(found[name].sum(0, dtype=np.float32))

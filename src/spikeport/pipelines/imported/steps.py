@@ -1,7 +1,7 @@
 """Between the steps of the trained network and the ticks of the chip: what goes in, and what comes out."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +17,7 @@ from spikeport.hw.target import Target
 from spikeport.pipelines.imported.spec import NetworkEntry
 from spikeport.sim.backend import Backend, Feed, State
 from spikeport.sim.event_train import EventTrain, joined
-from spikeport.sim.feeds import feed_ticks, feed_window
+from spikeport.sim.feeds import feed_ticks, feed_window, join_feeds
 from spikeport.sim.graph import ChipGraph
 
 Input = Spikes | np.ndarray
@@ -150,8 +150,8 @@ class StepReader:
         """The steps that these ticks complete: spikes or, of a readout, what each step adds to its scores."""
         chip = self._chip
         feed = {chip.graph.inputs[0].name: data}
-        ticks, shapes = feed_ticks(feed), chip.graph.shapes
-        read = {name: np.zeros((ticks, *shapes[name]), np.int64) for name in self.readouts}
+        ticks = feed_ticks(feed)
+        read = {name: np.zeros((ticks, *chip.graph.population(name).shape), np.int64) for name in self.readouts}
         parts, states = self._run(feed, ticks)
         for name, readout in self.readouts.items():
             for tick, state in enumerate(states[name]):
@@ -180,20 +180,23 @@ class StepReader:
         return parts, states
 
 
-def run_steps(
-    target: Target[Any], graph: ChipGraph, entry: NetworkEntry, steps: Input, record: Sequence[str] = ()
-) -> dict[str, np.ndarray]:
-    """From rest on `fast`: the outputs and the layers in `record`, as arrays (steps, *shape).
+def run_each(
+    target: Target[Any], graph: ChipGraph, entry: NetworkEntry, samples: Iterable[Input], record: Sequence[str] = ()
+) -> Iterator[dict[str, Input]]:
+    """Each sample's steps from rest on `fast`, for the outputs and the layers in `record`, as `StepReader` gives them.
 
     It raises `LimitError` if the chip's state overflows.
     """
     names = list(dict.fromkeys((*record, *graph.outputs)))
-    length = steps.ticks if isinstance(steps, Spikes) else len(steps)
+    latency = max(map(graph.depth, names))
     with target.simulator(graph, names) as chip:
-        feed, reader = StepFeed(graph, entry), StepReader(target, chip, entry)
-        parts = [reader(feed(steps)), reader(feed.idle(max(map(graph.depth, names))))]
-    arrays = {
-        name: [each.to_dense(np.int32) if isinstance(each, Spikes) else each for each in (part[name] for part in parts)]
-        for name in names
-    }
-    return {name: np.concatenate(each)[:length] for name, each in arrays.items()}
+        for steps in samples:
+            chip.reset()
+            feed, length = StepFeed(graph, entry), feed_ticks({"": steps})
+            (ticks,) = join_feeds([{"": feed(steps)}, {"": feed.idle(latency)}]).values()
+            yield dict(feed_window(StepReader(target, chip, entry)(ticks), 0, length))
+
+
+def as_array(steps: Input) -> np.ndarray:
+    """Of shape (steps, *shape)."""
+    return steps.to_dense(np.int32) if isinstance(steps, Spikes) else steps

@@ -15,6 +15,7 @@ from spikeport.pipelines.recognition.sleep import HostSleep
 from spikeport.pipelines.recognition.spec import GRAPH
 from spikeport.pipelines.stage import Block, Findings, Pipeline, Stage
 from spikeport.sim.backend import Backend
+from spikeport.sim.spares import Spares
 
 TITLE = "Spike-TBR"
 _PIXELS_A_BLOCK = 2**23
@@ -118,6 +119,17 @@ def all_spikes(recording: Recording, encoder: Encoder, chip: Backend | None = No
 def encode_frames(recording: Recording, encoder: Encoder, chip: Backend) -> Iterator[np.ndarray]:
     """Blocks of frames, shape (frames, height, width)."""
     return (block.codes for block in encoding(encoder, lambda size: chip).start(recording))
+
+
+def frame_maker(encoder: Encoder) -> Callable[[Recording], Iterator[np.ndarray]]:
+    """`encode_frames` on `fast`, for many recordings and on any thread."""
+    chips = Spares(encoder.simulator)
+
+    def frames(recording: Recording) -> Iterator[np.ndarray]:
+        with chips.borrowed(recording.size) as chip:
+            yield from encode_frames(recording, encoder, chip)
+
+    return frames
 
 
 def encode_all(recording: Recording, encoder: Encoder, chip: Backend | None = None) -> np.ndarray:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from spikeport.core.errors import InputError
+from spikeport.core.kernels.jit import lean_kernel
+from spikeport.core.kernels.lanes import at, bit_count
 from spikeport.core.units import Size
 from spikeport.pipelines.recognition.spec import Task
 
@@ -58,23 +60,24 @@ def network_input(codes: np.ndarray, bits: int, pool: int, counted: bool) -> np.
     A level is the code over the top code, which all but hides a frame's older slices. If `counted`, every slice weighs
     the same, and the square root keeps a busy pixel from outshining the rest.
     """
-    top = 2**bits - 1
-    if counted:
-        codes, top = _root_counts(codes, bits), 1
-    for axis in (1, 2) if pool > 1 else ():
-        lines = [codes[(slice(None),) * axis + (slice(first, None, pool),)] for first in range(pool)]
-        codes = lines[0].astype(np.float32)
-        for line in lines[1:]:
-            codes[:, : line.shape[1], : line.shape[2]] += line
-    return np.multiply(codes, np.float32(1 / (top * pool**2)), dtype=np.float32)
+    levels = np.zeros((len(codes), *pooled_shape(Size(*codes.shape[:0:-1]), pool)), np.float32)
+    roots = np.sqrt(np.arange((bits + 1) * counted, dtype=np.float32) / bits)
+    _add_levels(np.require(codes, requirements="CW"), roots, pool, levels)
+    levels *= np.float32(1 / ((1 if counted else 2**bits - 1) * pool**2))
+    return levels
 
 
-def _root_counts(codes: np.ndarray, bits: int) -> np.ndarray:
-    levels = np.zeros(codes.size, np.float32)
-    lit = np.flatnonzero(codes != 0)
-    values = codes.ravel()[lit]
-    levels[lit] = np.sqrt(sum(values >> bit & 1 for bit in range(bits)) / np.float32(bits))
-    return levels.reshape(codes.shape)
+@lean_kernel
+def _add_levels(codes: np.ndarray, roots: np.ndarray, pool: int, levels: np.ndarray) -> None:
+    """With no `roots`, a code is its own level."""
+    for frame in range(len(codes)):
+        for y in range(codes.shape[1]):
+            line, pooled = codes[frame, y], levels[frame, y // pool]
+            for x in range(len(line)):
+                code = line[at(x)]
+                if code:
+                    level = roots[at(bit_count(code))] if len(roots) else np.float32(code)
+                    pooled[at(x // pool)] += level
 
 
 class Labeller:
@@ -95,7 +98,8 @@ class Labeller:
         self.awake = True
         self._task, self._bits, self._classify, self._hop = task, bits, classify, hop
         self._pool = pool_at(task, size)
-        self._chunk = np.zeros((1, task.chunk_frames, *pooled_shape(size, self._pool)), np.float32)
+        self._ring = np.zeros((2, task.chunk_frames, *pooled_shape(size, self._pool)), np.float32)
+        """The last frames, twice over, so that a chunk from any of them on needs no copy."""
         self._lit = np.zeros(task.chunk_frames, np.int64)
 
     def feed(self, codes: np.ndarray) -> list[Decision]:
@@ -107,14 +111,13 @@ class Labeller:
             place = self.frames % length
             count = min(length - place, hop - self.frames % hop)
             part, codes = codes[:count], codes[count:]
-            here, lit = slice(place, place + len(part)), part.any(axis=(1, 2))
-            if lit.any() or self._lit[here].any():
-                self._chunk[0, here] = network_input(part, self._bits, self._pool, self._task.counted)
-                self._lit[here] = np.count_nonzero(self._chunk[0, here], axis=(1, 2))
+            here = slice(place, place + len(part))
+            if self._lit[here].any() or part.any():
+                levels = self._ring[:, here] = network_input(part, self._bits, self._pool, self._task.counted)
+                self._lit[here] = [np.count_nonzero(lit) for lit in levels != 0]
             self.frames += len(part)
             if self.frames % hop == 0 and self._lit.sum() >= self._task.fewest_lit:
-                oldest = self.frames % length
-                self._decide(np.roll(self._chunk, -oldest, axis=1) if oldest else self._chunk, min(length, self.frames))
+                self._decide(self.frames % length, min(length, self.frames))
         return self.decisions[known:]
 
     def finish(self) -> list[Decision]:
@@ -122,11 +125,12 @@ class Labeller:
         known, length = len(self.decisions), self._task.chunk_frames
         tail = self.frames % length
         if self._lit[:tail].sum() >= self._task.fewest_lit and (2 * tail >= length or not known):
-            self._decide(self._chunk if self.frames < length else np.roll(self._chunk, -tail, axis=1), tail)
+            self._decide(0 if self.frames < length else tail, tail)
         return self.decisions[known:]
 
-    def _decide(self, chunk: np.ndarray, frames: int) -> None:
+    def _decide(self, oldest: int, frames: int) -> None:
         if self.awake:
+            chunk = self._ring.reshape(1, -1, *self._ring.shape[2:])[:, oldest : oldest + self._task.chunk_frames]
             self.decisions.append(decide(self._task, self._classify(chunk), self.frames - frames, self.frames))
         else:
             self.slept_through += 1
