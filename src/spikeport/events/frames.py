@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from spikeport.core.kernels.jit import kernel
+from spikeport.core.kernels.lanes import prefetch
 from spikeport.events.recording import EVENT, EVENT_BYTES, Recording, join, reached
 
 STEPS = 120
+_AHEAD = 16
 
 
 class Exposure(NamedTuple):
@@ -147,15 +149,18 @@ def add_events(
     """Add the events that lie in a window to its counts and its last events, and say how many did."""
     frames, height, width = balance.shape
     added, to_steps = 0, STEPS / frame_us
-    for event in events:
+    for i in range(len(events)):
+        # On a large sensor, most of the time would go on waiting for each pixel's memory.
+        event, coming = events[i], events[min(i + _AHEAD, len(events) - 1)]
+        prefetch(balance, (coming.y - top) * width + coming.x - left)
+        prefetch(timed, (height + coming.y - top) * width + coming.x - left)
         y, x, time = np.int64(event.y) - top, np.int64(event.x) - left, event.t - start
         number = 0 if 0 <= time < frame_us else time // frame_us
         if 0 <= y < height and 0 <= x < width and 0 <= number < frames:
-            # With no branch on the polarity or on the pixel, the CPU waits for many pixels' memory at once.
             sign, step = 2 * (event.p != 0) - 1, min(int((time - number * frame_us + 0.5) * to_steps) + 1, STEPS)
             balance[number, y, x] += sign
             last = timed[number, 1, y, x]
-            timed[number, 1, y, x] = last ^ ((last ^ sign * step) & (abs(last) - step - 1) >> 63)
+            timed[number, 1, y, x] = sign * step if step >= abs(last) else last
             added += 1
     return added
 

@@ -75,7 +75,7 @@ def add_eight(typing: Any, sums: Any, target: Any, values: Any, source: Any, fac
     """`sums[target:] += values[source:] * factors[place:]`, for `EIGHT` items of these int32 arrays."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointers = [address(context, builder, signature.args[n], *args[n : n + 2], EIGHT)[0] for n in (0, 2, 4)]
+        pointers = [address(context, builder, signature.args[n], args[n], args[n + 1], EIGHT)[0] for n in (0, 2, 4)]
         total, *both = (builder.load(pointer, align=1) for pointer in pointers)
         builder.store(builder.add(total, builder.mul(*both)), pointers[0], align=1)
         return context.get_dummy_value()

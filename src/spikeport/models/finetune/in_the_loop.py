@@ -77,7 +77,8 @@ def _batch(parts: Sequence[Input], shape: Shape) -> Tensor:
         if isinstance(part, Spikes):
             part = counted(part)
             places = np.unravel_index(part.index, part.shape if len(part.shape) == len(shape) else shape)
-            room[(part.tick_of_each(), *places)] = part.grades
+            where = part.tick_of_each(), *places
+            room[where] = part.grades
         else:
             room[: len(part)] = part
     return torch.from_numpy(batch)

@@ -62,7 +62,7 @@ def network_input(codes: np.ndarray, bits: int, pool: int, counted: bool) -> np.
     """
     levels = np.zeros((len(codes), *pooled_shape(Size(*codes.shape[:0:-1]), pool)), np.float32)
     roots = np.sqrt(np.arange((bits + 1) * counted, dtype=np.float32) / bits)
-    _add_levels(np.require(codes, requirements="CW"), roots, pool, levels)
+    _add_levels(np.require(codes, requirements=["C", "W"]), roots, pool, levels)
     levels *= np.float32(1 / ((1 if counted else 2**bits - 1) * pool**2))
     return levels
 

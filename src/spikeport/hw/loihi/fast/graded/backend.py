@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -146,15 +147,15 @@ class GradedBackend(BatchBackend):
             self._layers["record"][[self._numbers[name] for name in self._indices]] = range(len(self._indices))
         ends, room = np.zeros((ticks, len(self._indices)), np.int64), 2 * sum(map(len, self._indices.values()))
         listed = np.empty((2, room + 2 * LANES * len(self._indices) + 8 * ticks), np.int32)
-        fixed = (self._layers, self._tables.links, self._tables.arrays, self._state, self._history, self._scratch)
-        fixed += (self._tallies, self._fed(feed, ticks))
+        fixed: Any = (self._layers, self._tables.links, self._tables.arrays, self._state, self._history)
+        fixed += (self._scratch, self._tallies, self._fed(feed, ticks))
         tiles, t = np.concatenate([np.empty(0, np.int64), *self._followed_tiles]), 0
         copies = np.empty((ticks, 2, len(tiles) * LANES), np.int32)
-        while (t := kernel.advance(*fixed, (ends, *listed), (tiles, copies), self._ticks, length, t)) < ticks:
+        while (t := kernel.advance(*fixed, *((ends, *listed), (tiles, copies), self._ticks, length, t))) < ticks:
             listed = np.concatenate([listed, np.empty_like(listed)], axis=1)
-        for (name, states), own in zip(self._followed.items(), self._followed_tiles, strict=True):
+        for (name, states), followed in zip(self._followed.items(), self._followed_tiles, strict=True):
             states += map(State._make, _in_shape(copies, self._shapes[name]))
-            copies = copies[..., len(own) * LANES :]
+            copies = copies[..., len(followed) * LANES :]
         self._ticks += ticks
         # Each layer's part of each tick stands as a tick here.
         mixed = Spikes((), np.concatenate([np.zeros(1, np.int64), ends.ravel()]), *listed)
@@ -170,7 +171,7 @@ class GradedBackend(BatchBackend):
         parts = [data if isinstance(data, Spikes) else Spikes.silent((), ticks) for data in given]
         spikes = Spikes.join(parts) if len(parts) > 1 else parts[0]
         # Copies that may be written, since Numba would compile the kernel again for any other kind of array.
-        arrays = (np.require(array, requirements="CW") for array in (spikes.starts, spikes.index, spikes.grades))
+        arrays = (np.require(array, requirements=["C", "W"]) for array in (spikes.starts, spikes.index, spikes.grades))
         return *arrays, self._places
 
 
