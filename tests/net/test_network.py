@@ -26,9 +26,10 @@ def neurons(drive, **parameters):
     return alone(Neurons("n", ("x",), **parameters), np.reshape(drive, (-1, 1, 1))).ravel().tolist()
 
 
-def test_a_convolution_is_torchs():
+@pytest.mark.parametrize("share", [1, 0.05])
+def test_a_convolution_is_torchs(share):
     x, weight, bias = RNG.normal(size=(3, 4, 9, 11)), RNG.normal(size=(6, 2, 3, 2)), RNG.normal(size=6)
-    layout = (2, 1), (1, 2), (1, 3), 2
+    x, layout = x * (RNG.random(x.shape) < share), ((2, 1), (1, 2), (1, 3), 2)
     expected = functional.conv2d(*map(torch.tensor, (x, weight, bias)), *layout)
     np.testing.assert_allclose(alone(Convolution("c", ("x",), weight, bias, *layout), x[None])[0], expected)
 

@@ -1,6 +1,7 @@
 """The one neuron of a `Net`. Every framework's is a choice of its parameters."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -96,4 +97,10 @@ class Neurons(Node):
 
     def parameters(self, shape: Shape) -> dict[str, np.ndarray]:
         """Each as an array that broadcasts to `shape`."""
-        return {key: spread(getattr(self, key), shape, key.replace("_", " ")) for key in _PARAMETERS}
+        if shape not in self._spread:
+            self._spread[shape] = {key: spread(getattr(self, key), shape, key.replace("_", " ")) for key in _PARAMETERS}
+        return self._spread[shape]
+
+    @cached_property
+    def _spread(self) -> dict[Shape, dict[str, np.ndarray]]:
+        return {}

@@ -11,7 +11,7 @@ import numpy as np
 
 from spikeport.core.errors import InputError
 from spikeport.core.spikes import Pair, Shape
-from spikeport.net.operations import Footprint, correlate
+from spikeport.net.operations import Footprint
 
 Values = float | np.ndarray
 
@@ -80,7 +80,9 @@ class Convolution(Node):
         return len(self.weight), *self.footprint.size(shape[1:])
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        sums = correlate(x, self.weight, self.footprint, self.groups)
+        from spikeport.net.quick import convolved
+
+        sums = convolved(x, self.weight, self.footprint, self.groups)
         return sums + np.reshape(self.bias, (-1, 1, 1)) if np.any(self.bias) else sums
 
 
@@ -114,10 +116,10 @@ class Pool(Node):
         return shape[0], *self.footprint.size(shape[1:])
 
     def apply(self, x: np.ndarray) -> np.ndarray:
-        if self.kind == "max":
-            return self.footprint.reduced(x, np.maximum, -np.inf)
-        sums = self.footprint.reduced(x, np.add)
-        return sums if self.kind == "sum" else sums / math.prod(self.footprint.kernel)
+        from spikeport.net.quick import pooled
+
+        found = pooled(x, self.footprint, self.kind == "max")
+        return found / math.prod(self.footprint.kernel) if self.kind == "average" else found
 
 
 @dataclass(frozen=True, eq=False)

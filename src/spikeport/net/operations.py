@@ -1,6 +1,5 @@
-"""Convolution and pooling in plain numpy, on arrays of shape (..., channels, height, width)."""
+"""Convolution in plain numpy, on arrays of shape (..., channels, height, width)."""
 
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -37,11 +36,6 @@ class Footprint(NamedTuple):
             padded = np.moveaxis(room, -1, -3)
             padded[..., top : top + height, left : left + width] = x
         return sliding_window_view(padded, self.span, (-2, -1))[..., ::down, ::across, ::y_gap, ::x_gap]  # type: ignore[call-overload, unused-ignore]
-
-    def reduced(self, x: np.ndarray, how: np.ufunc, outside: float = 0) -> np.ndarray:
-        """A tap at a time, since numpy is slow to reduce short axes."""
-        windows = self.windows(x, outside)
-        return reduce(how, (windows[..., row, column] for row, column in np.ndindex(self.kernel)))
 
 
 def correlate(x: np.ndarray, weight: np.ndarray, footprint: Footprint, groups: int = 1) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Multiplying and adding in one go, on vectors that are not plain `lanes`: bytes in fours, and int32 in eights."""
 
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -17,6 +18,7 @@ _INSTRUCTIONS = {"+avx512vnni": 16, "+avxvnni": 8}
 """The CPU features that have a dot product of bytes, and the lanes of one such instruction."""
 
 
+@cache
 def dot_lanes() -> int:
     """The lanes that this CPU's dot product of bytes fills at once, or 0 if it has none."""
     features = cpu_target.target_context.codegen().magic_tuple()[2].split(",")

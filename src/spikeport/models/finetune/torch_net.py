@@ -108,45 +108,53 @@ class _Neurons(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, x: Tensor, node: Neurons, given: Tensor | None) -> Tensor:
-        p = {key: x.new_tensor(values) for key, values in node.parameters(tuple(x.shape[2:])).items()}
-        threshold, floored = p["threshold"], bool(p["floor"].isfinite().any())
-        potentials, kept = torch.empty_like(x), torch.ones_like(x, dtype=torch.bool)
+        values = node.parameters(tuple(x.shape[2:]))
+        p = {key: x.new_tensor(each) for key, each in values.items()}
+        threshold, floored = p["threshold"], bool(np.isfinite(values["floor"]).any())
+        context.filtered = values["current_decay"].any()
+        # Each step's input turns into its potential in place. `kept` is the share of that which reaches the next.
+        potentials = torch.addcmul(p["bias"] * (not context.filtered), x, p["gain"], out=torch.empty_like(x))
         spikes = torch.zeros_like(x) if given is None else given
-        u, v = torch.zeros_like(x[0]), p["start"].expand_as(x[0])
+        kept = torch.ones_like(x) if floored or (node.fires and node.reset == "zero") else None
+        u, v = torch.zeros_like(x[0]), p["start"]
 
         def reset(v: Tensor, fired: Tensor, step: int) -> Tensor:
             if node.reset != "zero":
                 return v.addcmul(fired, threshold, value=-1) if node.reset == "subtract" else v
-            kept[step] = fired == 0
-            return torch.where(kept[step], v, p["reset_to"])
+            assert kept is not None
+            return torch.lerp(p["reset_to"], v, torch.eq(fired, 0, out=kept[step]))
 
-        for step in range(len(x)):
-            u = torch.addcmul(p["gain"] * x[step], p["current_decay"], u)
-            v = torch.addcmul(u + p["bias"], p["decay"], v)
+        for step, potential in enumerate(potentials):
+            if context.filtered:
+                u = potential.addcmul(p["current_decay"], u)
+                torch.add(u, p["bias"], out=potential)
+            v = potential.addcmul_(p["decay"], v)
             if node.fires and node.late_reset and step:
-                v = reset(v, spikes[step - 1], step)
-            potentials[step] = v
+                v = potential.copy_(reset(v, spikes[step - 1], step))
             if node.fires and given is None:
                 spikes[step] = (v > threshold) * (v / threshold).floor().clamp(1, node.max_spikes)
             if node.fires and not node.late_reset:
                 v = reset(v, spikes[step], step)
-            if floored:
-                kept[step] &= v >= p["floor"]
+            if floored and kept is not None:
+                kept[step] *= torch.ge(v, p["floor"], out=torch.empty_like(v))
                 v = torch.maximum(v, p["floor"])
         context.node, context.p = node, p
         context.save_for_backward(potentials, kept)
-        return spikes.clone() if node.fires else potentials.clone()
+        return spikes.detach() if node.fires else potentials.clone()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        (potentials, kept), p = context.saved_tensors, context.p
-        if context.node.fires:
-            height = p["threshold"] - p["reset_to"]
-            excess = (potentials - p["threshold"]) / height
-            # Where a neuron may fire again, each further threshold is one more spike.
-            gradient = gradient * arctan_slope(excess.clamp_(max=0) if context.node.max_spikes > 1 else excess) / height
-        found, v, u = torch.empty_like(gradient), torch.zeros_like(gradient[0]), torch.zeros_like(gradient[0])
-        for step in reversed(range(len(gradient))):
-            v = torch.addcmul(gradient[step], v * kept[step], p["decay"])
-            found[step] = u = torch.addcmul(v, p["current_decay"], u)
-        return found.mul_(p["gain"]), None, None
+        (potentials, kept), p, node = context.saved_tensors, context.p, context.node
+        found, height = torch.empty_like(potentials), p["threshold"] - p["reset_to"]
+        v = u = torch.zeros_like(found[0])
+        # A step at a time, so that it stays in the cache.
+        for step in reversed(range(len(found))):
+            own = gradient[step]
+            if node.fires:
+                excess = (potentials[step] - p["threshold"]).div_(height)
+                # Where a neuron may fire again, each further threshold is one more spike.
+                own = arctan_slope(excess.clamp_(max=0) if node.max_spikes > 1 else excess).mul_(own).div_(height)
+            v = own.addcmul(v if kept is None else v * kept[step], p["decay"])
+            u = v.addcmul(p["current_decay"], u) if context.filtered else v
+            torch.mul(u, p["gain"], out=found[step])
+        return found, None, None

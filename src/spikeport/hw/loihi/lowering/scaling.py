@@ -31,7 +31,7 @@ _PLAIN_SCALE = 1024
 """With no weights to round. The accumulator then holds 32 thresholds."""
 _BUSY, _LONG = 0.1, 500
 """The share of its sources that fire on a tick, and the ticks of a recording, for which a membrane gets room."""
-_SAMPLE = 1024
+_SAMPLE, _SCALES_AT_ONCE = 1024, 32
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,17 +94,28 @@ def choose_scale(layer: RealLayer, skips: list[np.ndarray]) -> float:
     sample = np.concatenate([(used := weight[weight != 0])[:: used.size // _SAMPLE + 1] for weight in weights])
 
     def finest(top: int) -> tuple[int, float]:
-        scales = range(top, top // 2, -1)
-        errors = np.array([np.linalg.norm(round_weights(sample * scale) / scale - sample) for scale in scales])
-        best = int(np.argmin(errors))
-        best = best if errors[best] < errors[0] / 2 and _safe(matrices, scales[best]) else 0
-        return scales[best], errors[best]
+        scales, (first,) = np.arange(top, top // 2, -1), _errors(sample, np.array([top]))
+        # Part of the sample is enough to rule most of them out.
+        scales = scales[_errors(sample[: 2 * len(sample) // 5], scales) < first / 2]
+        errors = _errors(sample, scales)
+        if len(scales) and errors.min() < first / 2 and _safe(matrices, best := int(scales[errors.argmin()])):
+            return best, errors.min()
+        return top, first
 
     if not layer.fires and 1 <= (bounded := _bounded_scale(layer, weights)) < top:
         scale, error = finest(int(bounded))
         if error <= READOUT_ERROR * np.linalg.norm(sample):
             return scale
     return finest(int(top))[0]
+
+
+def _errors(weights: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    """The norm of what rounding takes from the weights at each scale."""
+    parts = [np.zeros(0)]
+    for first in range(0, len(scales), _SCALES_AT_ONCE):
+        some = scales[first : first + _SCALES_AT_ONCE, None]
+        parts.append(np.linalg.norm(round_weights(weights * some) / some - weights, axis=1))
+    return np.concatenate(parts)
 
 
 def _bounded_scale(layer: RealLayer, weights: list[np.ndarray]) -> float:

@@ -151,7 +151,8 @@ class GradedBackend(BatchBackend):
         fixed += (self._scratch, self._tallies, self._fed(feed, ticks))
         tiles, t = np.concatenate([np.empty(0, np.int64), *self._followed_tiles]), 0
         copies = np.empty((ticks, 2, len(tiles) * LANES), np.int32)
-        while (t := kernel.advance(*fixed, *((ends, *listed), (tiles, copies), self._ticks, length, t))) < ticks:
+        advance: Any = kernel.advance
+        while (t := advance(*fixed, (ends, *listed), (tiles, copies), self._ticks, length, t)) < ticks:
             listed = np.concatenate([listed, np.empty_like(listed)], axis=1)
         for (name, states), followed in zip(self._followed.items(), self._followed_tiles, strict=True):
             states += map(State._make, _in_shape(copies, self._shapes[name]))
