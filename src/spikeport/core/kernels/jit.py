@@ -31,6 +31,11 @@ def inlined(function: F) -> F:
     return cast(F, _njit(function, error_model="numpy", forceinline=True, _nrt=False, no_cpython_wrapper=True))
 
 
+def spliced(function: F) -> F:
+    """A large piece with one caller. Numba pastes it in, and so does not compile it on its own first."""
+    return cast(F, _njit(function, inline="always"))
+
+
 def divisor(value: int) -> tuple[int, int]:
     """A factor and a shift for which `n * factor >> shift` is `n // value`, for any n below 2^30, at less cost."""
     shift = 30 + (value - 1).bit_length()

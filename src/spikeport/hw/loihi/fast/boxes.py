@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from spikeport.core.kernels.jit import inlined
+from spikeport.core.kernels.jit import spliced
 from spikeport.core.kernels.lanes import LANES, at, flagged, load_like, store, tallied, where, widened
 from spikeport.hw.graph import Conv
 
@@ -42,7 +42,7 @@ def room_for_counts(routes: np.ndarray, rows: int) -> np.ndarray:
     return np.zeros(LANES * int(((boxes["line_words"] + margins) * rows + margins).max(initial=0)), np.int8)
 
 
-@inlined
+@spliced
 def add_box(row: Any, route: Any, strip: Any, counts: Any, sums: Any) -> None:
     """Add what a route's source sends to a strip. In `counts`, a margin of zeros lies before and after each line."""
     (top, bottom, tiles), reach, step, height = strip, route.box_reach, route.box_step, route.height

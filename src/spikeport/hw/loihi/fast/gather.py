@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spikeport.core.kernels.jit import inlined
+from spikeport.core.kernels.jit import inlined, spliced
 from spikeport.core.kernels.lanes import LANES, at, bit_count, bits_from, flagged, load_like, store, where
 from spikeport.hw.loihi.fast.scatter import busy_groups
 from spikeport.hw.loihi.fast.windows import LARGE, MOST_GROUPS, SMALL
@@ -24,7 +24,7 @@ def is_busy(row: Any, heard: Any, route: Any) -> bool:
     return busy * 256 > route.busy_from * seen
 
 
-@inlined
+@spliced
 def gather(row: Any, route: Any, windows: Any, weights: Any, strip: Any, sums: Any) -> None:
     """Add what a route's source sends to a strip."""
     top, bottom, row_tiles = strip

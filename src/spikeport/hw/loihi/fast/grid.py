@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spikeport.core.kernels.jit import inlined, lean_kernel
+from spikeport.core.kernels.jit import inlined, lean_kernel, spliced
 from spikeport.core.kernels.lanes import LANES, at, bits, load, lowest_bit, set_items, spread, store, tallied, total
 from spikeport.hw.loihi.fast.boxes import add_box
 from spikeport.hw.loihi.fast.gather import gather, is_busy
@@ -88,17 +88,15 @@ def advance(
             tally[_WHOLE_TICKS] = max(tally[_WHOLE_TICKS], everywhere)
             tiles = (first, stop, first_word)
             # A simple neuron's current is stored on the last tick alone. The first clears that of the block before.
-            if is_simple(neuron) and 0 < t < ticks - 1:
-                overflows += _update(as_simple(neuron), tiles, state, row, tally, _UNUSED)
-            elif is_simple(neuron):
-                currents = _WRITTEN if t == ticks - 1 else _CLEARED
+            if is_simple(neuron):
+                currents = _WRITTEN if t == ticks - 1 else _UNUSED if t else _CLEARED
                 overflows += _update(as_simple(neuron), tiles, state, row, tally, currents)
             else:
                 overflows += _update(neuron, tiles, state, row, tally, _KEPT)
     return overflows
 
 
-@inlined
+@spliced
 def _update(neuron: Any, tiles: Any, state: Any, row: Any, tally: Any, currents: int) -> int:
     """Step a strip, and write its spikes. Returns the overflows."""
     if tally[_WHOLE_TICKS]:

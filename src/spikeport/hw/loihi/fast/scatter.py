@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from spikeport.core.kernels.jit import inlined
+from spikeport.core.kernels.jit import inlined, spliced
 from spikeport.core.kernels.lanes import LANES, at, flagged, load_like, lowest_bit, store, where
 from spikeport.hw.loihi.fast.raster import busy_words, other_words
 
@@ -12,7 +12,7 @@ RING = 64
 """The ticks ahead for which delayed input is held."""
 
 
-@inlined
+@spliced
 def scatter(
     row: Any, heard: Any, route: Any, tables: Any, strip: Any, sums: Any, awake: Any, ring: Any, tick: int
 ) -> None:
