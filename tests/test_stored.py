@@ -10,6 +10,8 @@ import spikeport
 from spikeport.pipelines.attention.spec import MODEL
 
 STORED = Path(__file__).parent / "stored"
+SECOND = ("attention", "cascade", "graded", "recognition")
+"""The bundles of format 2. Each has a result."""
 
 
 @pytest.mark.parametrize("gate", ["learned", "threshold"])
@@ -32,7 +34,7 @@ def test_a_stored_imported_network_labels_events(x, label):
     assert spikeport.run(STORED / "network-1", events, sensor="4x1").recordings[0].predicted == label
 
 
-@pytest.mark.parametrize("name", ["attention-1", "network-1", "readout-1"])
+@pytest.mark.parametrize("name", ["attention-1", "network-1", "readout-1", *(f"{name}-2" for name in SECOND)])
 def test_a_stored_bundle_passes_its_self_test(name):
     assert spikeport.verify(STORED / name, backend="fast").passed
 
@@ -52,10 +54,33 @@ def holds(now, then):
     return len(now) == len(then) and all(map(holds, now, then)) if isinstance(then, list) else now == then
 
 
-@pytest.mark.parametrize("name", ["attention", "readout"])
-def test_a_stored_result_opens_whole_and_still_names_its_bundle(name):
-    stored = json.loads((STORED / f"{name}-result-1.json").read_text("utf-8"))
-    now = spikeport.report(STORED / f"{name}-result-1.json").model_dump(mode="json")
+@pytest.mark.parametrize(("name", "version"), [("attention", 1), ("readout", 1), *((name, 2) for name in SECOND)])
+def test_a_stored_result_opens_whole_and_still_names_its_bundle(name, version):
+    stored = json.loads((STORED / f"{name}-result-{version}.json").read_text("utf-8"))
+    now = spikeport.report(STORED / f"{name}-result-{version}.json").model_dump(mode="json")
     assert holds(now["recordings"], stored["recordings"])
-    assert now["checksum"] == spikeport.load_bundle(STORED / f"{name}-1").checksum
+    assert now["checksum"] == spikeport.load_bundle(STORED / f"{name}-{version}").checksum
     assert (now["ac"], now["mac"]) == (stored["ac"], stored["mac"]) and holds(now["placement"], stored["placement"])
+
+
+@pytest.mark.parametrize("name", ["cascade", "graded", "recognition"])
+def test_a_stored_bundle_gives_its_stored_labels_and_counts(name):
+    now = spikeport.run(STORED / f"{name}-2", "shapes", limit=3).recordings
+    then = spikeport.report(STORED / f"{name}-result-2.json").recordings
+    assert [(each.predicted, each.work.chip) for each in now] == [(each.predicted, each.work.chip) for each in then]
+
+
+def test_a_stored_predictor_with_short_looks_gives_its_stored_awareness():
+    then = spikeport.report(STORED / "attention-result-2.json")
+    for bundle in (STORED / "attention-2", spikeport.compile(STORED / "attention-2" / MODEL).bundle):
+        now = spikeport.run(bundle, "balls64", limit=1, duration="400ms")
+        assert now.awareness == pytest.approx(then.awareness, abs=0.01)
+
+
+@pytest.mark.parametrize(("model", "result"), [("classifier", "recognition"), ("spiking", "cascade")])
+def test_a_stored_classifier_compiles_to_the_same_spikes_and_labels(model, result):
+    """The cascade's first stage is that spiking classifier, and is sure of these three."""
+    now = spikeport.run(spikeport.compile(STORED / f"{model}-2.safetensors").bundle, "shapes", limit=3)
+    then = spikeport.report(STORED / f"{result}-result-2.json")
+    assert now.ac == then.ac
+    assert [each.predicted for each in now.recordings] == [each.predicted for each in then.recordings]
