@@ -129,21 +129,17 @@ def streaming():
 def beside_other_work():
     """CPU time on the default threads and on one, while a busy loop runs on every core."""
     model, digits = inputs.WORK / "timed.safetensors", inputs.DATA / "nmnist"
+    network = inputs.DATA / "nir/cnn_sinabs.nir", "--trained-in", "sinabs", "--tick", "1ms"
+    bundle = inputs.WORK / "cnn"
     lines = {
         "train predictor": ["balls64", "--steps", "40", "--evaluator-effort", "0", "-o", model],
         "train classifier": [digits, "--epochs", "2", "-o", model],
+        "train classifier --network spiking": [digits, "--epochs", "2", "-o", model],
+        "finetune": [*network, digits / "test", "--epochs", "1", "--duration", "100ms", "--accept-loss", "-o", bundle],
         "run builtin:attention": [inputs.DATA / "gestures", "--sensor", "128x128"],
         "run builtin:recognition": ["shapes", "--limit", "40"],
         "encode": [inputs.DATA / "formats/davis346_noisy.aedat4", "-o", inputs.WORK / "codes.npy"],
-        "compile": [
-            inputs.DATA / "nir/cnn_sinabs.nir",
-            "--trained-in",
-            "sinabs",
-            "--tick",
-            "1ms",
-            "-o",
-            inputs.WORK / "cnn",
-        ],
+        "compile": [*network, "-o", bundle],
     }
 
     def cpu_seconds(*words):

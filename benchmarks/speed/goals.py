@@ -16,7 +16,7 @@ GOALS = (
     ("the same", "tonic's noise filter", 30, "default_encoder", ("tonic",)),
 )
 """Work, rival, the lead to reach, the table, and how the names of its peers begin."""
-REAL_TIME, MOST_MS = 3, 20
+REAL_TIME, MOST_MS, MOST_CPU = 3, 20, 1.3
 
 
 def goals():
@@ -26,12 +26,15 @@ def goals():
         rows.append(_row(work, rival, f"{number(goal)}x", leads, "x", [lead >= goal for lead in leads]))
     busy = [row for row in read_table("latencies") if row["sensor"] == "1280x720"]
     factors, times = ([_value(row[column]) for row in busy] for column in ("real time", "99% ms"))
+    ratios = [_value(row["ratio"]) for row in read_table("beside_other_work")]
+    fair = [ratio <= MOST_CPU for ratio in ratios]
     return [
         *rows,
         _row(
             "each built-in at 1280 x 720", "real time", f"{REAL_TIME}x", factors, "x", [f >= REAL_TIME for f in factors]
         ),
         _row("the same", "the time of 99% of frames", f"{MOST_MS} ms", times, " ms", [ms < MOST_MS for ms in times]),
+        _row("CPU time beside other work", "the same on one thread", f"at most {MOST_CPU}x", ratios, "x", fair),
     ]
 
 

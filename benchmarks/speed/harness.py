@@ -21,10 +21,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from spikeport.core.threads import let_idle_threads_sleep, using_threads
+
 ROOT = Path(__file__).resolve().parents[2]
+OURS = "spikeport"
 THREADS = (1, 2)
 SECONDS_A_JOB = 0.5
 FEWEST_RUNS, MOST_RUNS = 3, 200
+_THREAD_VARIABLES = ("_NUM_THREADS", "OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "OPENBLAS_THREAD_TIMEOUT")
 
 
 @dataclass(frozen=True)
@@ -71,7 +75,10 @@ def measure(contender, jobs):
         sys.exit(f"{contender.environment} is missing; run the benchmarks with `make bench`")
     print(f"timing {contender.function}", file=sys.stderr, flush=True)
     command = [python, "-m", __spec__.name, contender.function, json.dumps(jobs)]
-    variables = {key: value for key, value in os.environ.items() if not key.endswith("_NUM_THREADS")}
+    variables = {key: value for key, value in os.environ.items() if not key.endswith(_THREAD_VARIABLES)}
+    if contender.name == OURS:
+        # As its command line does. A peer keeps torch's spinning threads, which are quicker on an idle machine.
+        let_idle_threads_sleep(variables)
     output = subprocess.run(command, cwd=ROOT, env=variables, stdout=subprocess.PIPE, check=True, text=True).stdout
     return [Timing(**timing) for timing in json.loads(output.splitlines()[-1])]
 
@@ -114,8 +121,6 @@ def _timed(job):
 
 
 def _time_job(function, parameters, threads):
-    from spikeport.core.threads import using_threads
-
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:threads])
     if "torch" in sys.modules:
         sys.modules["torch"].set_num_threads(threads)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.speed import commands, inputs, latency, readers
-from benchmarks.speed.harness import Contender, check_same_work, compare, measure, number
+from benchmarks.speed.harness import OURS, Contender, check_same_work, compare, measure, number
 from spikeport.core.units import parse_size
 from tests.readers import writers
 
@@ -31,7 +31,7 @@ DENSE = [
 
 
 def ours(function):
-    return Contender("spikeport", function)
+    return Contender(OURS, function)
 
 
 def spike_tbr():

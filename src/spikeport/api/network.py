@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise, starmap
+from threading import Event
 from typing import Annotated, Any
 
 import numpy as np
@@ -133,6 +134,8 @@ class Network:
         updates = max(ticks * sum(map(math.prod, self.graph.shapes.values())), 1)
         together, most = bool(ticks) and not states and port.drives is None, -(-_UPDATES_A_CALL // updates)
 
+        abandoned = Event()
+
         def alone(chip: Backend, sample: int) -> None:
             feed = self._feed(batch[sample])
             if extra:
@@ -142,7 +145,7 @@ class Network:
         def share(samples: range) -> list[ChipCounts]:
             counts = []
             with self._chips.borrowed(names) as chip:
-                while samples:
+                while samples and not abandoned.is_set():
                     chip.reset()
                     if together and isinstance(chip, BatchBackend):
                         some, samples = samples[:most], samples[most:]
@@ -159,7 +162,11 @@ class Network:
             shared = updates >= _UPDATES_A_THREAD or (together and graded and updates * len(batch) >= _UPDATES_A_BATCH)
             parts = min(thread_count(), len(batch)) if shared else 1
             edges = [number * len(batch) // parts for number in range(parts + 1)]
-            counts = self._crew.map(share, list(starmap(range, pairwise(edges))))
+            try:
+                counts = self._crew.map(share, list(starmap(range, pairwise(edges))))
+            finally:
+                # Ctrl-C reaches only this thread, and must not wait for the others' samples.
+                abandoned.set()
         return result.activity(order, [each for part in counts for each in part])
 
     def step(self, inputs: ArrayLike, axes: str, *, record: str | Sequence[str] = ()) -> Activity:

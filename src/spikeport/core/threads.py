@@ -2,8 +2,8 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Iterator, MutableMapping, Sequence, Sized
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import Context, ContextVar, copy_context
 from typing import TypeVar
@@ -16,17 +16,16 @@ U = TypeVar("U")
 _cap: ContextVar[int | None] = ContextVar("threads", default=None)
 
 
-def let_idle_threads_sleep() -> None:
+def let_idle_threads_sleep(variables: MutableMapping[str, str] = os.environ) -> None:
     """Call this before torch and numpy are imported.
 
     Their threads spin for milliseconds while they wait. With other work on the cores, a spinning thread takes the
     time of the one that it waits for, and a command burns many times the CPU time that it needs.
     """
-    if "OMP_WAIT_POLICY" not in os.environ:
-        os.environ["OMP_WAIT_POLICY"] = "PASSIVE"
-        # Some microseconds of it still spare most of the wake-ups between two operations.
-        os.environ.setdefault("GOMP_SPINCOUNT", "1000")
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    if "OMP_WAIT_POLICY" not in variables:
+        # A spin of some microseconds still spares most of the wake-ups between two operations.
+        variables["OMP_WAIT_POLICY"], variables["GOMP_SPINCOUNT"] = "PASSIVE", variables.get("GOMP_SPINCOUNT", "1000")
+    variables.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 
 
 def thread_count() -> int:
@@ -87,18 +86,16 @@ class Crew:
             pool = self._pool = ThreadPoolExecutor(len(shares) - 1)
             self._owner = os.getpid(), len(shares)
         others = [pool.submit(_capped(cap).run, work, share) for share in shares[1:]]
-        try:
-            first = _capped(cap).run(work, shares[0])
-        except Exception:
-            wait(others)
-            raise
-        return [first, *(other.result() for other in others)]
+        return [_capped(cap).run(work, shares[0]), *(other.result() for other in others)]
 
     def close(self) -> None:
         """The next `map` starts new threads."""
         if self._pool is not None:
             self._pool.shutdown()
             self._pool = None
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Crew, ()
 
 
 def _share(parts: int) -> int:

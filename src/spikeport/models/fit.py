@@ -140,7 +140,7 @@ class Trainer:
         steps = (TrainingStep(number, plan.steps, self.seed, self.place) for number in range(len(losses), plan.steps))
         with progress.task(f"training the {name}", plan.steps) as advance, ExitStack() as stack:
             ahead = prepare is not None and torch.get_num_threads() > 1
-            stack.enter_context(torch_threads(1 if plan.small else torch.get_num_threads() - ahead))
+            stack.enter_context(torch_threads(1 if plan.small else torch.get_num_threads()))
             advance(len(losses))
             for step in stack.enter_context(closing(_prepared(steps, prepare, ahead))):
                 for group, peak in zip(steering.param_groups, peaks, strict=True):

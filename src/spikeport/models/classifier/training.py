@@ -45,6 +45,8 @@ WEIGHT_DECAY = 0.05
 WATCHED_SAMPLES, CALIBRATION_SAMPLES = 128, 384
 """The most validation chunks behind a progress line, and behind the calibration."""
 STILL_SAMPLES = 128
+_SMALL_STEP = 2**18
+"""A batch's values times the width. Below this, torch gains nothing from a second thread."""
 
 
 class Recipe(Record):
@@ -95,7 +97,7 @@ def fit_classifier(
         settings = recipe.model_dump(mode="json") | {"data": digest(recordings, clips, task)}
         with training(output, settings, seed=seed, resume=resume, device=device, precision=precision) as trainer:
             learner = Learner(task, encoder, architecture, recipe.augment, recipe.held)
-            losses = _fit(trainer, learner, train, held_out, recipe, steps)
+            losses = _fit(trainer, learner, train, held_out, recipe, steps, task.chunk_frames * math.prod(cache.shape))
             calibration = _calibration(learner, held_out if held_out.per_epoch else train, recipe.batch)
             task = task.model_copy(update={"calibration": calibration})
             if learner.cell:
@@ -126,7 +128,7 @@ def accuracy(classifier: Classifier, recordings: Sequence[Recording]) -> float |
 
 
 def _fit(
-    trainer: Trainer, learner: Learner, train: Samples, held_out: Samples, recipe: Recipe, steps: int
+    trainer: Trainer, learner: Learner, train: Samples, held_out: Samples, recipe: Recipe, steps: int, chunk_values: int
 ) -> list[float]:
     def lesson(step: TrainingStep) -> tuple[Tensor, Tensor]:
         batch = zip(train.batch(trainer.seed, step.number, recipe.batch), step.rng.spawn(recipe.batch), strict=True)
@@ -144,9 +146,11 @@ def _fit(
         }
 
     # On a CPU, torch's bfloat16 3D convolution gives wrong gradients when the time axis is short.
-    plan = Plan(
-        steps, recipe.learning_rate, WEIGHT_DECAY, warmup=0.15, autocast=trainer.device.type != "cpu", uses_all=True
+    autocast, small = (
+        trainer.device.type != "cpu",
+        chunk_values * recipe.batch * recipe.architecture.width < _SMALL_STEP,
     )
+    plan = Plan(steps, recipe.learning_rate, WEIGHT_DECAY, warmup=0.15, autocast=autocast, uses_all=True, small=small)
     optimiser = partial(Muon, learner, plan.learning_rate, plan.weight_decay)
     # The frames of `plif` depend on its decay, so they cannot be made ahead.
     prepare, watch = None if learner.cell else lesson, validate if held_out.per_epoch else None
