@@ -1,10 +1,12 @@
 """`fast` on graphs with graded spikes and one-to-one projections."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+import spikeport
 from spikeport import InputError, LimitError
 from spikeport.core.spikes import Spikes
 from spikeport.hw.graph import Conv, Dense, Graph, Input, OneToOne, Population
@@ -107,6 +109,20 @@ def test_followed_readouts_give_their_state_after_each_tick(kind):
             np.testing.assert_array_equal(states[tick], plain.state(name))
 
 
+@pytest.mark.parametrize("align", [False, True])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_a_networks_batch_gives_what_its_samples_do_a_tick_at_a_time(align, threads):
+    network = spikeport.Network(Path(__file__).parents[1] / "stored" / "graded-2")
+    counts = np.random.default_rng(0).poisson(0.2, (12, 7, 2, 64, 64)).astype(np.float32)
+    options = {"record": ["a", "a.floor"], "align": align, "threads": threads}
+    together, apart = (network.run(counts, "TNCHW", states=states, **options) for states in (False, True))
+    assert together.spikes["a"].max() > 1 and together.counts == apart.counts
+    for name, spikes in apart.spikes.items():
+        np.testing.assert_array_equal(together.spikes[name], spikes, name)
+    with pytest.raises(InputError, match="whole numbers"):
+        network.run(counts / 2, "TNCHW", **options)
+
+
 def test_the_recorded_layers_may_change_between_runs():
     graph = graded_graph(1)
     some, every, feed = TARGET.simulator(graph), TARGET.simulator(graph, names(graph)), random_feed(graph, 9, 0)
@@ -138,6 +154,13 @@ def test_a_value_past_24_bits_stops_the_run():
     chip = TARGET.simulator(one("sigma", 255, vth=0))
     chip.run_array(np.full((9, 1), 5000))
     with pytest.raises(LimitError, match="layer out: its value passed"):
+        chip.check()
+
+
+def test_a_sum_that_is_a_multiple_of_the_currents_range_stops_the_run():
+    chip = TARGET.simulator(one("lif", 128, vth=9))
+    chip.run_array(np.array([[2**19], [0]]))
+    with pytest.raises(LimitError, match="wrapped round"):
         chip.check()
 
 

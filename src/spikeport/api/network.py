@@ -133,7 +133,6 @@ class Network:
         result = ActivityBuffers(self.graph, names, batch.shape[:2], states, period)
         updates = max(ticks * sum(map(math.prod, self.graph.shapes.values())), 1)
         together, most = bool(ticks) and not states and port.drives is None, -(-_UPDATES_A_CALL // updates)
-
         abandoned = Event()
 
         def alone(chip: Backend, sample: int) -> None:

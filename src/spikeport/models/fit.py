@@ -61,7 +61,10 @@ class Plan:
     uses_all: bool = False
     """Whether every step uses every parameter, which spares torchrun's processes a search."""
     small: bool = False
-    """Whether its operations are too small for torch to share out among threads."""
+    """Whether its operations are too small for torch to share out among threads.
+
+    Its bfloat16 convolutions would also spin at a barrier for every image, whenever other work holds a core.
+    """
 
     def scale(self, step: int) -> float:
         climb = int(self.warmup * self.steps)

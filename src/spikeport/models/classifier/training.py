@@ -25,6 +25,7 @@ from spikeport.models.classifier.frame_cache import CachedClip, FrameCache
 from spikeport.models.classifier.i3d import Architecture
 from spikeport.models.classifier.learner import Learner
 from spikeport.models.classifier.samples import Samples
+from spikeport.models.devices import torch_threads
 from spikeport.models.fit import Plan, Trainer, TrainingStep, training
 from spikeport.models.predictor.muon import Muon
 from spikeport.pipelines.confidence import Calibration, calibrate
@@ -46,7 +47,7 @@ WATCHED_SAMPLES, CALIBRATION_SAMPLES = 128, 384
 """The most validation chunks behind a progress line, and behind the calibration."""
 STILL_SAMPLES = 128
 _SMALL_STEP = 2**18
-"""A batch's values times the width. Below this, torch gains nothing from a second thread."""
+"""A batch's values times the width."""
 
 
 class Recipe(Record):
@@ -97,7 +98,7 @@ def fit_classifier(
         settings = recipe.model_dump(mode="json") | {"data": digest(recordings, clips, task)}
         with training(output, settings, seed=seed, resume=resume, device=device, precision=precision) as trainer:
             learner = Learner(task, encoder, architecture, recipe.augment, recipe.held)
-            losses = _fit(trainer, learner, train, held_out, recipe, steps, task.chunk_frames * math.prod(cache.shape))
+            losses = _fit(trainer, learner, train, held_out, recipe, steps, task)
             calibration = _calibration(learner, held_out if held_out.per_epoch else train, recipe.batch)
             task = task.model_copy(update={"calibration": calibration})
             if learner.cell:
@@ -120,15 +121,22 @@ def fit_classifier(
 
 def accuracy(classifier: Classifier, recordings: Sequence[Recording]) -> float | None:
     """Of the torch network on the chip's frames, scored as `run` scores."""
-    total, frames_of = Mean(), frame_maker(classifier.config.encoder)
-    for recording in progress.track(recordings, "scoring"):
-        verdict = classifier.predict(recording, frames_of(recording))
-        total += verdict.scores.get("accuracy", Mean())
+    config, task = classifier.config, classifier.config.task
+    total, frames_of = Mean(), frame_maker(config.encoder)
+    with torch_threads(1 if _is_small(task, config.architecture, 1) else torch.get_num_threads()):
+        for recording in progress.track(recordings, "scoring"):
+            total += classifier.predict(recording, frames_of(recording)).scores.get("accuracy", Mean())
     return total.value
 
 
+def _is_small(task: Task, architecture: Architecture, batch: int) -> bool:
+    """Whether torch gains nothing from a second thread on so many chunks."""
+    values = batch * task.chunk_frames * math.prod(pooled_shape(task.trained_size, task.pool))
+    return values * architecture.width < _SMALL_STEP
+
+
 def _fit(
-    trainer: Trainer, learner: Learner, train: Samples, held_out: Samples, recipe: Recipe, steps: int, chunk_values: int
+    trainer: Trainer, learner: Learner, train: Samples, held_out: Samples, recipe: Recipe, steps: int, task: Task
 ) -> list[float]:
     def lesson(step: TrainingStep) -> tuple[Tensor, Tensor]:
         batch = zip(train.batch(trainer.seed, step.number, recipe.batch), step.rng.spawn(recipe.batch), strict=True)
@@ -146,10 +154,7 @@ def _fit(
         }
 
     # On a CPU, torch's bfloat16 3D convolution gives wrong gradients when the time axis is short.
-    autocast, small = (
-        trainer.device.type != "cpu",
-        chunk_values * recipe.batch * recipe.architecture.width < _SMALL_STEP,
-    )
+    autocast, small = trainer.device.type != "cpu", _is_small(task, recipe.architecture, recipe.batch)
     plan = Plan(steps, recipe.learning_rate, WEIGHT_DECAY, warmup=0.15, autocast=autocast, uses_all=True, small=small)
     optimiser = partial(Muon, learner, plan.learning_rate, plan.weight_decay)
     # The frames of `plif` depend on its decay, so they cannot be made ahead.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -119,6 +120,7 @@ class Learner(nn.Module):
         return run_chunks(self._target, net, chunks, rested, names, steps)
 
     def _fit(self, trainer: Trainer, name: str, loss: Callable[[TrainingStep], Tensor], plan: Plan) -> list[float]:
+        plan = replace(plan, small=True)
         return trainer.fit(name, self, loss, plan, optimiser=lambda: Muon(self, plan.learning_rate, WEIGHT_DECAY))
 
     def _validate(self, validation: Lessons, when: str) -> None:

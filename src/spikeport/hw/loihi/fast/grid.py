@@ -120,11 +120,8 @@ def _step_all(neuron: Any, tiles: Any, state: Any, row: Any, currents: int) -> A
     own_bias, overflows, updates, any_fired = 0 if len(bias) == LANES else -1, 0, spread(0), 0
     for tile in range(first, stop):
         place, target = tile * LANES, (tile - first) * LANES
-        old_u, old_v, own = (
-            load(u, place) if currents == _KEPT else spread(0),
-            load(v, place),
-            load(bias, place & own_bias),
-        )
+        old_u = load(u, place) if currents == _KEPT else spread(0)
+        old_v, own = load(v, place), load(bias, place & own_bias)
         new_u, new_v, cleared, count = step(neuron, old_u, old_v, load(sums, target), own)
         if currents != _UNUSED:
             store(u, place, old_u if currents == _CLEARED else new_u)

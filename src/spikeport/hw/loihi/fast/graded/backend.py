@@ -171,7 +171,7 @@ class GradedBackend(BatchBackend):
         given = (feed[port.name] for port in self.graph.inputs)
         parts = [data if isinstance(data, Spikes) else Spikes.silent((), ticks) for data in given]
         spikes = Spikes.join(parts) if len(parts) > 1 else parts[0]
-        # Copies that may be written, since Numba would compile the kernel again for any other kind of array.
+        # Numba would compile the kernel again for an array that is read-only or has gaps.
         arrays = (np.require(array, requirements=["C", "W"]) for array in (spikes.starts, spikes.index, spikes.grades))
         return *arrays, self._places
 

@@ -36,6 +36,7 @@ TERM_FIELDS = 5
 them, the same two for the factors, and the shift."""
 
 _LOW, _HIGH = ACCUMULATOR_RANGE
+_MOST_SUM = (2**31 >> SCALE_BITS) - 1
 
 
 @lean_kernel
@@ -238,6 +239,8 @@ def _step(layer: Any, model: int, neuron: Any, row: int, heard: Any, state: Any,
 def _lif(neuron: Any, u: Any, v: Any, place: int, got: Any, bias: Any) -> Any:
     """Returns the spikes, lanes that are not 0 for the active neurons, and the overflows."""
     before, own = load(v, place), load(bias, place)
+    # A larger sum could wrap round 32 bits to a current that looks sound.
+    got = where(got > _MOST_SUM, _MOST_SUM, where(got < -_MOST_SUM, -_MOST_SUM, got))
     current, after, cleared, overflows = step(neuron, load(u, place), before, got, own)
     store(u, place, current)
     store(v, place, after)
