@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import statistics
 import subprocess
 import sys
 
 import h5py
 
 from benchmarks.speed import inputs
-from benchmarks.speed.harness import number
+from benchmarks.speed.harness import FEWEST_RUNS, number
 from spikeport.core.threads import thread_count
 from tests.readers import writers
 
@@ -150,8 +151,9 @@ def beside_other_work():
     loops, rows = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(thread_count())], []
     try:
         for name, words in lines.items():
-            # The first run may compile kernels.
-            _, one, default = (cpu_seconds(*name.split(), *words, *more) for more in (_ONE, _ONE, ()))
+            # A median also leaves out a first run that compiles kernels.
+            pairs = [[cpu_seconds(*name.split(), *words, *more) for more in (_ONE, ())] for _ in range(FEWEST_RUNS)]
+            one, default = map(statistics.median, zip(*pairs, strict=True))
             times = {"CPU s, 1 thread": number(one), "CPU s, default": number(default)}
             rows.append({"command": f"`{name}`", **times, "ratio": f"{number(default / one)}x"})
     finally:

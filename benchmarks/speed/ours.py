@@ -1,5 +1,6 @@
 """spikeport as a contender, through its public functions."""
 
+import math
 from contextlib import contextmanager
 
 import numpy as np
@@ -8,6 +9,7 @@ import spikeport
 from benchmarks.speed import inputs
 from benchmarks.speed.harness import checked_once
 from spikeport.core.spikes import Spikes
+from spikeport.events.readers import evt_words
 from spikeport.hw.loihi.target import TARGET
 from spikeport.sim.chips import chips
 
@@ -51,7 +53,9 @@ def predict(source):
     return lambda: spikeport.run(inputs.WORK / "predictor", inputs.DATA / source, **options).awareness
 
 
-def read(path, sensor):
+def read(path, sensor, first=False):
+    """EVT is read as in a process's `first` 8 MiB, or else as after them."""
+    evt_words.NUMPY_BYTES = math.inf if first else 0
     return lambda: sum(map(len, spikeport.open_recording(path, sensor=sensor).chunks()))
 
 

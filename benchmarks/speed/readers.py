@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 
-def faery(path, sensor):
+def faery(path, **_):
     library = importlib.import_module("faery")
     return lambda: sum(map(len, library.events_stream_from_file(path)))
 

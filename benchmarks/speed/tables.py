@@ -155,9 +155,9 @@ def reading():
     from_zero = long.copy()
     from_zero["t"] -= long["t"][0]
     readers.write_with_faery(from_zero, inputs.WORK)
-    formats = inputs.DATA / "formats"
+    formats, faery = inputs.DATA / "formats", Contender("faery", "readers:faery")
     by_peer = {
-        Contender("faery", "readers:faery"): {
+        faery: {
             "EVT2": (formats / "evt2_gen3.raw", "640x480"),
             "EVT3": (formats / "evt3_gen41.raw", "1280x720"),
             "AEDAT 4": (formats / "davis346_noisy.aedat4", None),
@@ -178,7 +178,11 @@ def reading():
         Contender("`numpy.load`", "readers:numpy_load"): {"`.npy`": (inputs.WORK / "long.npy", "640x480")},
         Contender("`numpy.loadtxt`", "readers:numpy_loadtxt"): {"text": (formats / "rpg_slider_depth.txt", "240x180")},
     }
-    return _beside(by_peer)
+    first = {
+        f"{label}, in the first 8 MiB": {"path": str(formats / name), "sensor": sensor, "first": True}
+        for label, name, sensor in (("EVT2", "evt2_gen3.raw", "640x480"), ("EVT3", "evt3_gen41.raw", "1280x720"))
+    }
+    return compare(first, ours("ours:read"), [faery], threads=(1,)) + _beside(by_peer)
 
 
 def containers():

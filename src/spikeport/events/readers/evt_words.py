@@ -21,6 +21,7 @@ NUMPY_BYTES = 2**23
 """A process decodes so much in numpy, in less time than Numba takes to load. Then `evt_kernels.py` takes over."""
 
 _LONGEST_LEAD = 2**20
+_WIDTHS = np.array([{VECTOR_12: 12, VECTOR_8: 8}.get(kind, 0) for kind in range(16)])
 _decoded_bytes = [0]
 
 
@@ -64,14 +65,15 @@ class Pixels:
         """For each event: its word, x, y and polarity."""
         is_row, is_base = kind <= OTHER_ROW, kind == VECTOR_BASE
         where = np.flatnonzero((kind == PIXEL) | (kind == VECTOR_12) | (kind == VECTOR_8))
-        y = self._row.at(where, is_row, np.where(kind[is_row] == ROW, value[is_row] & 0x7FF, -1))
+        rows, bases = np.flatnonzero(is_row), np.flatnonzero(is_base)
+        y = self._row.at(where, is_row, np.where(kind[rows] == ROW, value[rows] & 0x7FF, -1))
 
         # A vector is a mask of pixels from a base, which it then moves on by its width.
-        widths = np.where(kind == VECTOR_12, 12, 0) + np.where(kind == VECTOR_8, 8, 0)
+        widths = _WIDTHS.take(kind)
         moved = np.cumsum(widths)
-        x = self._base.at(where, is_base, (value[is_base] & 0x7FF) - moved[is_base]) + (moved - widths)[where]
+        x = self._base.at(where, is_base, (value[bases] & 0x7FF) - moved[bases]) + (moved - widths)[where]
         self._base.value += int(moved[-1])
-        on = self._base_on.at(where, is_base, value[is_base] >> 11)
+        on = self._base_on.at(where, is_base, value[bases] >> 11)
         here, single = value[where], kind[where] == PIXEL
         x, on = np.where(single, here & 0x7FF, x), np.where(single, here >> 11, on)
         word, bit = _set_bits((np.where(single, 1, here & ((1 << widths[where]) - 1)) * (y >= 0)).astype("<u2"))
@@ -133,4 +135,7 @@ def _kinds(words: np.ndarray) -> np.ndarray:
 
 def _set_bits(masks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each bit that is set: which mask has it, and where."""
-    return np.divmod(np.flatnonzero(np.unpackbits(masks.view(np.uint8), bitorder="little")), 8 * masks.itemsize)
+    # numpy finds true booleans several times as fast as nonzero bytes.
+    found = np.flatnonzero(np.unpackbits(masks.view(np.uint8), bitorder="little").view(bool))
+    which = found // (8 * masks.itemsize)
+    return which, found - which * (8 * masks.itemsize)
