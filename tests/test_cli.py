@@ -83,3 +83,18 @@ print("loaded:", sorted({"torch", "lava", "norse", "matplotlib"} & set(sys.modul
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert done.stdout.endswith("loaded: []\n"), done.stderr
+
+
+def test_a_command_that_loads_torch_collects_its_garbage_at_exit(users_folder):
+    script = """
+import os, sys, torch
+from spikeport.cli.app import main
+class Cycle:
+    def __del__(self, write=os.write):
+        write(2, b"collected")
+kept = Cycle()
+kept.itself = kept
+sys.argv[1:] = ["info", "walk.aedat4"]
+main()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stderr.endswith(b"collected")

@@ -72,5 +72,7 @@ def main() -> None:
     gc.set_threshold(50_000)
     code = invoke(sys.argv[1:])
     # Python would search all that was imported for garbage as it exits, which takes a sixth of a short command.
-    gc.freeze()
+    # But torch may load Triton, which reports whatever is left uncollected as a leak.
+    if "torch" not in sys.modules:
+        gc.freeze()
     sys.exit(code)
