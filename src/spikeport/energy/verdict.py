@@ -198,7 +198,8 @@ def _choose(field: Field, has: Callable[[Design], bool], excluded: dict[str, str
     if systems[mine].watts is None:
         reason = f"By the central figures {too_slow(systems[mine]).replace('probably ', '')}"
     elif without:
-        reason = f"It {_against(field.contest(mine, without[0]).share)} against {_named(systems[without[0]])}"
+        share = field.contest(mine, without[0]).share
+        reason = f"It {_against(share)} {'of' if share <= -1 else 'against'} {_named(systems[without[0]])}"
     else:
         reason = "No system without it is both fast enough and good enough"
     if not chosen and all(any(field.contest(key, other).saves == "no" for other in without) for key in within):

@@ -130,7 +130,7 @@ class FolderInfo(Record):
             "sensor": size,
             "events": f"{self.events:,} ({self.on:,} ON, {self.events - self.on:,} OFF)",
             "outside": f"{self.outside:,} more, outside the sensor" if self.outside else None,
-            "duration": format_duration(self.duration_us),
+            "duration": format_duration(self.duration_us, 3),
         }
         if self.recordings <= _SHOWN_FILES:
             view["files"] = [
