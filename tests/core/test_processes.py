@@ -123,3 +123,23 @@ with using_threads(3):
 """
     # The children hold its output open, so this returns only once they have ended.
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, timeout=60).stderr == b""
+
+
+def test_a_child_finalises_none_of_the_garbage_that_it_starts_with():
+    """An ONNX session among it would wait for ever for its threads, which a child does not have."""
+    script = """
+import gc, os
+from spikeport.core.processes import _in_processes
+class Cycle:
+    def __init__(self):
+        self.itself = self
+    def __del__(self):
+        os.write(1, b"finalised ")
+os.register_at_fork(after_in_child=Cycle)
+gc.set_threshold(1)
+parent = os.getpid()
+found = list(_in_processes(lambda _: (os.getpid() != parent, gc.isenabled()), range(40), 2))
+print(found == [(False, True)] + [(True, True)] * 39, gc.isenabled())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, timeout=60)
+    assert done.stdout == "True True\n", done.stderr

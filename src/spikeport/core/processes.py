@@ -11,6 +11,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, TypeVar
 
@@ -71,7 +72,7 @@ def _in_processes(work: Callable[[T], U], items: Sequence[T], count: int) -> Ite
     lifeline = os.pipe()
     pool = ProcessPoolExecutor(count, multiprocessing.get_context("fork"), _start, (work, items, *lifeline))
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), _no_collection():
             # Python counts the libraries' idle threads, which a child does not use, and warns of them.
             warnings.filterwarnings("ignore", ".*multi-threaded", DeprecationWarning)
             # `pool.map` would cancel those left at an error, and Python 3.10 then fails as the children end.
@@ -92,6 +93,18 @@ def _in_processes(work: Callable[[T], U], items: Sequence[T], count: int) -> Ite
     yield from map(work, items[done:])
 
 
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A child must never finalise its parent's garbage: an ONNX session would wait for ever for threads it lacks."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _start(work: Callable[[Any], Any], items: Sequence[Any], watched: int, held: int) -> None:
     """Begin a child, which inherits its arguments. It ends once the parent lets go of `held`, or is killed."""
     global _job
@@ -102,6 +115,7 @@ def _start(work: Callable[[Any], Any], items: Sequence[Any], watched: int, held:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     # A search for garbage would touch, and so copy, the parent's memory.
     gc.freeze()
+    gc.enable()
 
 
 def _do(share: range) -> list[tuple[Any, list[Any]]]:
