@@ -4,11 +4,13 @@ import sys
 from pathlib import Path
 
 CODE = """
+from numba.core.registry import cpu_target
 from spikeport.core.kernels.products import dot_lanes
 from tests.graphs import random_feed, random_graph
 from tests.sim import test_graded
 from tests.sim.test_fast import assert_runs_as_reference
 
+assert cpu_target.target_context.codegen().magic_tuple()[1:] == ("generic", "")
 assert dot_lanes() == 0
 for seed in (1, 2):
     graph = random_graph(seed)

@@ -76,6 +76,19 @@ def test_a_conv_equals_the_reference_whether_busy_or_quiet(seed):
     assert_equals_reference(GradedBackend(graph, names(graph)), {"in": Spikes.from_dense(values, graded=True)})
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_thin_conv_with_two_channels_a_group_equals_the_reference(seed):
+    rng, shape = np.random.default_rng(seed), (6, 13, 11)
+    weight = 2 * rng.integers(-9, 10, (6, 2, 2, 3)) * (rng.random((6, 2, 2, 3)) < 0.25)
+    thin = Conv("mid", "out", weight, rng.integers(1, 3, 2), rng.integers(0, 2, 2), rng.integers(1, 3, 2), groups=3)
+    layers = [Population("mid", shape, vth=0, model="relu"), Population("out", thin.output_shape(shape), model="sigma")]
+    graph = Graph([Input("in", shape, graded=True)], layers, [OneToOne("in", "mid", np.array(1)), thin], ["out"])
+    values = rng.integers(-50, 50, (30, *shape)) * (
+        rng.random((30, *shape)) < rng.choice([0, 0.02, 0.9], (30, 1, 1, 1))
+    )
+    assert_equals_reference(GradedBackend(graph, names(graph)), {"in": Spikes.from_dense(values, graded=True)})
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_samples_in_one_call_each_begin_at_rest(seed):
     graph = graded_graph(seed)
