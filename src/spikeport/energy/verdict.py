@@ -198,8 +198,7 @@ def _choose(field: Field, has: Callable[[Design], bool], excluded: dict[str, str
     if systems[mine].watts is None:
         reason = f"By the central figures {too_slow(systems[mine]).replace('probably ', '')}"
     elif without:
-        share = field.contest(mine, without[0]).share
-        reason = f"It {_against(share)} {'of' if share <= -1 else 'against'} {_named(systems[without[0]])}"
+        reason = f"It {_against(field.contest(mine, without[0]).share, _named(systems[without[0]]))}"
     else:
         reason = "No system without it is both fast enough and good enough"
     if not chosen and all(any(field.contest(key, other).saves == "no" for other in without) for key in within):
@@ -227,12 +226,14 @@ def _doubt(contest: Contest) -> str:
     return f"within the constants' ranges it could {could}"
 
 
-def _against(share: float) -> str:
-    if abs(share) < 0.0005:
-        return "saves nothing"
+def _against(share: float, rival: str = "") -> str:
     if share <= -1:
-        return f"takes {times(1 - share)} the power"
-    return f"saves {'only ' * (share <= MARGIN)}{percent(share)}" if share > 0 else f"adds {percent(-share)}"
+        return f"takes {times(1 - share)} the power" + (rival and f" of {rival}")
+    if abs(share) < 0.0005:
+        change = "saves nothing"
+    else:
+        change = f"saves {'only ' * (share <= MARGIN)}{percent(share)}" if share > 0 else f"adds {percent(-share)}"
+    return change + (rival and f" against {rival}")
 
 
 def _named(system: System) -> str:

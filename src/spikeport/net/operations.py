@@ -26,13 +26,13 @@ class Footprint(NamedTuple):
         sides = zip(source, self.span, self.stride, self.padding, strict=True)
         return tuple((side + 2 * pad - span) // step + 1 for side, span, step, pad in sides)
 
-    def windows(self, x: np.ndarray, outside: float = 0) -> np.ndarray:
+    def windows(self, x: np.ndarray) -> np.ndarray:
         """Shape (..., rows, columns, kernel rows, kernel columns). The channels come last in memory."""
         (top, left), (down, across), (y_gap, x_gap) = self.padding, self.stride, self.dilation
         *lead, channels, height, width = x.shape
         padded = x
         if top or left or x.strides[-3] != x.itemsize:
-            room = np.full((*lead, height + 2 * top, width + 2 * left, channels), outside, x.dtype)
+            room = np.zeros((*lead, height + 2 * top, width + 2 * left, channels), x.dtype)
             padded = np.moveaxis(room, -1, -3)
             padded[..., top : top + height, left : left + width] = x
         return sliding_window_view(padded, self.span, (-2, -1))[..., ::down, ::across, ::y_gap, ::x_gap]  # type: ignore[call-overload, unused-ignore]
